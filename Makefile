@@ -1,0 +1,75 @@
+VERSION := $(shell sed -n 's/^appVersion: //p' deployments/helm/kerf/Chart.yaml)
+IMAGE   ?= kerf:$(VERSION)
+
+export KERF_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kerf
+# go-nvml binds every deprecated function of NVML.
+export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+export CGO_ENABLED := 1
+
+GO_BUILD   := go build -trimpath -tags netgo,osusergo
+GO_STAMP   := -s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION)
+GO_SOURCES := go.mod deployments/helm/kerf/Chart.yaml $(shell find api cmd internal -name '*.go' -not -name '*_test.go')
+PROGRAMS   := bin/kerf-node bin/kerf-controller bin/kubectl-kerf
+LINTER     := $(KERF_CACHE)/golangci-lint-v2.15.0/golangci-lint
+TOOLS      := tests/cluster/tools/build.sh
+
+CFLAGS   ?= -O2 -g
+C_STRICT := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
+C_SHARED := $(C_STRICT) -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
+
+.PHONY: build image simgpu test-images demo demo-stop test lint clean FORCE
+.DELETE_ON_ERROR:
+
+build: $(PROGRAMS) bin/libkerf.so bin/nvidia-cdi-hook
+
+image: bin/kerf-image.tar
+
+# KEEP=1 leaves the cluster running, until demo-stop.
+demo: bin/demo
+	@bin/demo $(if $(filter-out 0,$(KEEP)),keep,run)
+
+demo-stop: bin/demo
+	@bin/demo stop
+
+test: build simgpu image test-images
+	@$(TOOLS) >/dev/null
+	go test -race -count=1 -timeout 30m $$(go list ./... | grep -v /tests/e2e)
+	go test -race -count=1 -timeout 30m -v ./tests/e2e/...
+
+lint: $(LINTER) bin/libkerf.so simgpu
+	go vet ./...
+	$(LINTER) run
+	helm=$$($(TOOLS))/helm && $$helm lint --strict --kube-version 1.34.0 deployments/helm/kerf && \
+		$$helm lint --strict --kube-version 1.34.0 --set controller.enabled=false deployments/helm/kerf
+
+clean:
+	rm -rf bin
+
+$(LINTER):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(subst golangci-lint-,,$(notdir $(@D)))
+
+$(PROGRAMS) bin/demo: bin/%: $(GO_SOURCES)
+	$(GO_BUILD) -ldflags '$(GO_STAMP)' -o $@ $(if $(filter demo,$*),./tests/demo,./cmd/$*)
+	@touch $@
+
+bin/demo: $(shell find tests -name '*.go' -not -name '*_test.go')
+
+# Static, because it runs on the node, whose glibc may be older than ours.
+bin/nvidia-cdi-hook: go.mod
+	$(GO_BUILD) -ldflags '-s -w -linkmode external -extldflags "-static -Wl,--no-export-dynamic -Wl,--no-warnings"' \
+		-o $@ github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
+	@touch $@
+
+# Fortified calls would need a newer glibc in the image.
+bin/libkerf.so: $(wildcard limiter/*)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(C_SHARED) -U_FORTIFY_SOURCE -Wl,-z,nodelete -o $@ $(filter %.c %.S,$^)
+
+bin/image-tag: FORCE
+	@mkdir -p $(@D); echo '$(IMAGE)' | cmp -s - $@ || echo '$(IMAGE)' >$@
+
+bin/kerf-image.tar: bin/kerf-node bin/kerf-controller bin/libkerf.so bin/nvidia-cdi-hook bin/image-tag deployments/image/main.go
+	go run ./deployments/image -tag $(IMAGE) -o $@ LICENSE=/licenses/kerf \
+		$(foreach file,$(filter-out bin/image-tag %.go,$^),$(file)=/usr/bin/$(notdir $(file)))
+
+include tests/simgpu/simgpu.mk

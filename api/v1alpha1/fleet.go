@@ -1,0 +1,42 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// FleetKind is the kind of a Fleet.
+const FleetKind = "Fleet"
+
+// Fleet describes simulated machines.
+type Fleet struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Nodes []FleetNode `json:"nodes"`
+}
+
+// FleetNode describes one machine, or several alike.
+type FleetNode struct {
+	Name string `json:"name"`
+	// Replicas makes the nodes <name>-0, <name>-1 and so on.
+	Replicas *int `json:"replicas,omitempty"`
+	// CPU and Memory are unlimited when left out.
+	CPU    *resource.Quantity `json:"cpu,omitempty"`
+	Memory *resource.Quantity `json:"memory,omitempty"`
+	Labels map[string]string  `json:"labels,omitempty"`
+	Taints []corev1.Taint     `json:"taints,omitempty"`
+	GPUs   FleetGPUs          `json:"gpus,omitzero"`
+	// Topology is the output of `nvidia-smi topo -m`. Without it every pair
+	// of GPUs is PHB.
+	Topology string `json:"topology,omitempty"`
+}
+
+// FleetGPUs describes the GPUs of one machine.
+type FleetGPUs struct {
+	Product string `json:"product"`
+	Count   int    `json:"count"`
+	// Memory is what the driver leaves usable on each GPU.
+	Memory resource.Quantity `json:"memory"`
+}

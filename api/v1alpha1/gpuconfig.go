@@ -1,0 +1,46 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// GPUConfigKind is the kind of a GPUConfig.
+const GPUConfigKind = "GPUConfig"
+
+// GPUConfig is the opaque configuration of a claim or a DeviceClass.
+type GPUConfig struct {
+	metav1.TypeMeta `json:",inline"`
+
+	// MemoryPercent asks for a part of the chosen GPU's memory, from 1 to 100.
+	MemoryPercent *int64 `json:"memoryPercent,omitempty"`
+	// MinLink is the weakest link allowed between any two of the GPUs: SYS,
+	// NODE, PHB, PXB, PIX, NVLink, or NV1 to NV18.
+	MinLink string `json:"minLink,omitempty"`
+	// Policy chooses among the GPUs that fit. The default is the cluster's.
+	Policy Policy `json:"policy,omitempty"`
+	// CorePolicy says whether the share may use idle time. The default is Cap.
+	CorePolicy CorePolicy `json:"corePolicy,omitempty"`
+}
+
+// Policy chooses among the nodes and GPUs that fit a request.
+type Policy string
+
+// The placement policies.
+const (
+	PolicyPack     Policy = "Pack"
+	PolicySpread   Policy = "Spread"
+	PolicyTopology Policy = "Topology"
+)
+
+// Policies lists the valid values of Policy.
+func Policies() []Policy { return []Policy{PolicyPack, PolicySpread, PolicyTopology} }
+
+// CorePolicy says how a share of compute time is held.
+type CorePolicy string
+
+// The compute policies.
+const (
+	CorePolicyCap   CorePolicy = "Cap"
+	CorePolicyBurst CorePolicy = "Burst"
+)
+
+// CorePolicies lists the valid values of CorePolicy.
+func CorePolicies() []CorePolicy { return []CorePolicy{CorePolicyCap, CorePolicyBurst} }

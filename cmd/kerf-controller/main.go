@@ -1,0 +1,65 @@
+// kerf-controller picks the GPUs for pods and writes their claims' allocations.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/controller"
+	"github.com/kerf-gpu/kerf/internal/daemon"
+	"github.com/kerf-gpu/kerf/internal/webhook"
+)
+
+type options struct {
+	lease          controller.Lease
+	policy         string
+	webhookAddress string
+	maxUngated     int
+	ungateAfter    time.Duration
+}
+
+func main() {
+	var o options
+	daemon.Main("kerf-controller", "allocate GPUs to the claims of pending pods", []cli.Flag{
+		&cli.StringFlag{Name: "namespace", Required: true, EnvVars: []string{"POD_NAMESPACE"}, Usage: "`namespace` of this pod", Destination: &o.lease.Namespace},
+		&cli.StringFlag{Name: "pod-name", Required: true, EnvVars: []string{"POD_NAME"}, Usage: "`name` of this pod", Destination: &o.lease.Identity},
+		&cli.StringFlag{Name: "name", Value: "kerf-controller", Usage: "`name` of the Lease, Service, Secret and webhook configurations", Destination: &o.lease.Name},
+		&cli.StringFlag{Name: "webhook-address", Value: ":9443", Usage: "`address` of the webhook", Destination: &o.webhookAddress},
+		&cli.StringFlag{Name: "default-policy", Value: string(v1alpha1.PolicyPack), Usage: "`policy` of claims that name none: Pack, Spread or Topology", Destination: &o.policy},
+		&cli.IntFlag{Name: "max-ungated", Value: 10, Usage: "`number` of waiting pods that autoscalers may see", Destination: &o.maxUngated},
+		&cli.DurationFlag{Name: "ungate-after", Value: 30 * time.Second, Usage: "`time` that a pod waits before they may", Destination: &o.ungateAfter},
+	}, o.run)
+}
+
+func (o *options) run(ctx context.Context, process daemon.Process) error {
+	policy := v1alpha1.Policy(o.policy)
+	if !slices.Contains(v1alpha1.Policies(), policy) {
+		return fmt.Errorf("--default-policy: %q is not one of %v", o.policy, v1alpha1.Policies())
+	}
+	if o.maxUngated < 0 {
+		return errors.New("--max-ungated can't be negative")
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	feed, err := controller.StartFeed(ctx, process.Client)
+	if err != nil {
+		return err
+	}
+	group.Go(func() error {
+		return webhook.Run(ctx, webhook.Config{
+			Client: process.Client, Catalog: feed.Catalog, Address: o.webhookAddress, Namespace: o.lease.Namespace, Name: o.lease.Name,
+		}, process.Ready)
+	})
+	group.Go(func() error {
+		return controller.Run(ctx, controller.Config{
+			Client: process.Client, Feed: feed, Policy: policy, MaxUngated: o.maxUngated, UngateAfter: o.ungateAfter,
+		}, o.lease)
+	})
+	return group.Wait()
+}

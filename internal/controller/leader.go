@@ -1,0 +1,72 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+)
+
+// Lease says who competes for which Lease.
+type Lease struct {
+	Namespace, Name string
+	// Identity must be the pod's name: the admission policy compares the two.
+	Identity string
+}
+
+// Run allocates whenever this replica holds the lease, until ctx ends.
+func Run(ctx context.Context, config Config, lease Lease) error {
+	// Keeps a term from starting before the last one has stopped.
+	var term sync.Mutex
+	for ctx.Err() == nil {
+		campaign, resign := context.WithCancel(ctx)
+		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+			Lock: &resourcelock.LeaseLock{
+				LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
+				Client:     config.Client.CoordinationV1(),
+				LockConfig: resourcelock.ResourceLockConfig{Identity: lease.Identity},
+			},
+			LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
+			ReleaseOnCancel: true,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(ctx context.Context) {
+					defer resign()
+					term.Lock()
+					defer term.Unlock()
+					if err := lead(ctx, config, lease); err != nil && ctx.Err() == nil {
+						klog.FromContext(ctx).Error(err, "Giving up the lease")
+					}
+				},
+				OnStoppedLeading: func() {},
+			},
+		})
+		if err == nil {
+			elector.Run(campaign)
+		}
+		resign()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lead serves one term, with a ledger that is built afresh.
+func lead(ctx context.Context, config Config, lease Lease) error {
+	held, err := config.Client.CoordinationV1().Leases(lease.Namespace).Get(ctx, lease.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if holder := ptr.Deref(held.Spec.HolderIdentity, ""); holder != lease.Identity {
+		return fmt.Errorf("the lease has passed to %q", holder)
+	}
+	// The admission policy reads the version from the field manager. By it, it
+	// knows a leader that is newer than its own copy of the Lease.
+	return newController(config, "kerf-controller@"+held.ResourceVersion).run(ctx)
+}

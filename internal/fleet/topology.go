@@ -1,0 +1,128 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+type topology struct {
+	links     gpu.Links
+	numaNodes map[int]*int
+}
+
+func flatTopology(count int) topology {
+	links := gpu.Links{}
+	for a := range count {
+		for b := range a {
+			links.Set(a, b, gpu.Link{PCIe: gpu.PHB})
+		}
+	}
+	return topology{links: links}
+}
+
+// nvlinksOf counts a GPU's own links. Where all of more than four GPUs reach
+// each other alike, they do so over the same links, through a switch.
+func (t topology) nvlinksOf(index, count int) int {
+	total, uniform := 0, count > 4
+	for peer := range count {
+		if peer != index {
+			links := t.links.Between(index, peer).NVLinks
+			total += int(links)
+			uniform = uniform && links == t.links.Between(0, 1).NVLinks
+		}
+	}
+	if uniform {
+		return total / (count - 1)
+	}
+	return total
+}
+
+var (
+	// The escape byte is often lost in pasting, and YAML forbids it.
+	colourCode = regexp.MustCompile(`\x1b?\[[0-9;]*m`)
+	gpuLabel   = regexp.MustCompile(`^GPU[0-9]+$`)
+)
+
+// parseTopology reads the GPU rows of `nvidia-smi topo -m`, and passes over
+// whatever else was pasted with them.
+func parseTopology(text string, count int) (topology, error) {
+	layout := topology{links: gpu.Links{}, numaNodes: map[int]*int{}}
+	rows, numaColumn := 0, -1
+	for i, line := range strings.Split(colourCode.ReplaceAllString(text, ""), "\n") {
+		cells := strings.Fields(line)
+		switch {
+		case len(cells) < 2 || !gpuLabel.MatchString(cells[0]):
+		case rows == 0 && cells[1] != "X" && !isLink(cells[1]):
+			// The heading has no row label, and "CPU Affinity" is two words for one cell.
+			if column := slices.Index(cells, "NUMA"); column > 0 && cells[column-1] == "Affinity" {
+				numaColumn = column
+			}
+		default:
+			if err := layout.readRow(rows, count, cells, numaColumn); err != nil {
+				return topology{}, fmt.Errorf("line %d: %w", i+1, err)
+			}
+			rows++
+		}
+	}
+	if rows == 0 {
+		return topology{}, errors.New("no row starts with GPU0; paste the output of `nvidia-smi topo -m`")
+	}
+	if rows < count {
+		return topology{}, fmt.Errorf("has rows for %d GPUs, but gpus.count is %d", rows, count)
+	}
+	layout.placeNVLinkedPairs()
+	return layout, nil
+}
+
+func isLink(cell string) bool {
+	_, ok := gpu.ParseLink(cell)
+	return ok
+}
+
+func (t topology) readRow(row, count int, cells []string, numaColumn int) error {
+	switch {
+	case cells[0] != "GPU"+strconv.Itoa(row):
+		return fmt.Errorf("found %s where GPU%d should be", cells[0], row)
+	case row >= count:
+		return fmt.Errorf("has a row for %s, but gpus.count is %d", cells[0], count)
+	case len(cells) <= count:
+		return fmt.Errorf("%s has %d cells, but gpus.count is %d", cells[0], len(cells)-1, count)
+	case cells[1+row] != "X":
+		return fmt.Errorf("%s has %q in its own column, not X", cells[0], cells[1+row])
+	}
+	for peer, cell := range cells[1 : 1+count] {
+		link, ok := gpu.ParseLink(cell)
+		switch {
+		case peer == row:
+		case !ok:
+			return fmt.Errorf("%q between GPU%d and GPU%d is no link; expected SYS, NODE, PHB, PXB, PIX or NV1 to NV18, for %d GPUs", cell, row, peer, count)
+		case peer < row && t.links.Between(row, peer) != link:
+			return fmt.Errorf("GPU%d to GPU%d is %s, but the other way it is %s", row, peer, link, t.links.Between(row, peer))
+		default:
+			t.links.Set(row, peer, link)
+		}
+	}
+	if numaColumn > 0 && numaColumn < len(cells) {
+		if node, err := strconv.Atoi(cells[numaColumn]); err == nil && node >= 0 {
+			t.numaNodes[row] = &node
+		}
+	}
+	return nil
+}
+
+// placeNVLinkedPairs guesses the PCIe path that an NV cell hides.
+func (t topology) placeNVLinkedPairs() {
+	for pair, link := range t.links {
+		a, b := t.numaNodes[pair[0]], t.numaNodes[pair[1]]
+		if link.NVLinks > 0 && a != nil && b != nil && *a == *b {
+			link.PCIe = gpu.NODE
+			t.links[pair] = link
+		}
+	}
+}

@@ -1,0 +1,72 @@
+// Package gpu holds GPUs, links and shares as plain values.
+package gpu
+
+// Mi is the step in which GPU memory is shared.
+const Mi = 1 << 20
+
+// GPU is one card.
+type GPU struct {
+	Index             int
+	UUID              string
+	Product           string
+	ComputeCapability ComputeCapability
+	// MemoryMi is what the driver leaves usable.
+	MemoryMi int64
+
+	// The rest is zero where the driver doesn't tell.
+	Multiprocessors int
+	PCIeGeneration  int
+	NVLinks         int
+	CliqueID        string
+	PCIBusID        string
+	PCIeRoot        string
+	NUMANode        *int
+}
+
+// Machine is the GPUs of one node, in the order of their indexes.
+type Machine struct {
+	DriverVersion     string
+	CUDADriverVersion string
+	GPUs              []GPU
+	Links             Links
+}
+
+// ComputeCapability is CUDA's version number for a GPU's design.
+type ComputeCapability struct{ Major, Minor int }
+
+// Architecture names the GPU generation.
+func (c ComputeCapability) Architecture() string {
+	switch {
+	case c.Major == 3:
+		return "Kepler"
+	case c.Major == 5:
+		return "Maxwell"
+	case c.Major == 6:
+		return "Pascal"
+	case c.Major == 7 && c.Minor < 5:
+		return "Volta"
+	case c.Major == 7:
+		return "Turing"
+	case c.Major == 8 && c.Minor < 9:
+		return "Ampere"
+	case c.Major == 8:
+		return "Ada Lovelace"
+	case c.Major == 9:
+		return "Hopper"
+	case c.Major >= 10 && c.Major <= 12:
+		return "Blackwell"
+	}
+	return "Unknown"
+}
+
+// CoresPerMultiprocessor is the number of CUDA cores in one multiprocessor.
+// NVML counts only the cores.
+func (c ComputeCapability) CoresPerMultiprocessor() int {
+	switch {
+	case c.Major == 3:
+		return 192
+	case c.Major == 7, c == ComputeCapability{6, 0}, c == ComputeCapability{8, 0}:
+		return 64
+	}
+	return 128
+}

@@ -1,0 +1,126 @@
+package nodefit
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+func requiredAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
+		return nil
+	}
+	return pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+func requiredAntiAffinity(pod *corev1.Pod) []corev1.PodAffinityTerm {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
+		return nil
+	}
+	return pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+func selectorOf(spec *metav1.LabelSelector) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(spec)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+type term struct {
+	key     string
+	matches func(*corev1.Pod) bool
+}
+
+// The API server has merged matchLabelKeys into the selectors already.
+func (c *Cluster) terms(owner *corev1.Pod, specs []corev1.PodAffinityTerm) []term {
+	var terms []term
+	for _, spec := range specs {
+		names := spec.Namespaces
+		if len(names) == 0 && spec.NamespaceSelector == nil {
+			names = []string{owner.Namespace}
+		}
+		pods, namespaces := selectorOf(spec.LabelSelector), selectorOf(spec.NamespaceSelector)
+		terms = append(terms, term{spec.TopologyKey, func(pod *corev1.Pod) bool {
+			return pods.Matches(labels.Set(pod.Labels)) &&
+				(slices.Contains(names, pod.Namespace) || namespaces.Matches(labels.Set(c.objects.NamespaceLabels(pod.Namespace))))
+		}})
+	}
+	return terms
+}
+
+// domains is a set of topology domains: label values by label key.
+type domains map[string]sets.Set[string]
+
+func (d domains) add(key string, node *corev1.Node) {
+	if node == nil {
+		return
+	}
+	if value, ok := node.Labels[key]; ok {
+		if d[key] == nil {
+			d[key] = sets.New[string]()
+		}
+		d[key].Insert(value)
+	}
+}
+
+func (d domains) contains(key string, node *corev1.Node) bool {
+	value, ok := node.Labels[key]
+	return ok && d[key].Has(value)
+}
+
+func (c *Cluster) affinityCheck(pod *corev1.Pod) Check {
+	terms := c.terms(pod, requiredAffinity(pod))
+	if len(terms) == 0 {
+		return func(*corev1.Node) string { return "" }
+	}
+	matchesAll := func(other *corev1.Pod) bool {
+		return !slices.ContainsFunc(terms, func(t term) bool { return !t.matches(other) })
+	}
+	wanted := domains{}
+	for _, other := range c.pods {
+		if matchesAll(other.pod) {
+			for _, t := range terms {
+				wanted.add(t.key, c.Node(other.node))
+			}
+		}
+	}
+	// The first of a group that is drawn to itself may go anywhere.
+	first := len(wanted) == 0 && matchesAll(pod)
+	return func(node *corev1.Node) string {
+		return reject(slices.ContainsFunc(terms, func(t term) bool {
+			_, labelled := node.Labels[t.key]
+			return !labelled || (!first && !wanted.contains(t.key, node))
+		}), "ruled out by pod affinity")
+	}
+}
+
+func (c *Cluster) antiAffinityCheck(pod *corev1.Pod) Check {
+	barred := domains{}
+	for _, t := range c.terms(pod, requiredAntiAffinity(pod)) {
+		for _, other := range c.pods {
+			if t.matches(other.pod) {
+				barred.add(t.key, c.Node(other.node))
+			}
+		}
+	}
+	for _, other := range c.repellers {
+		for _, t := range c.terms(other.pod, requiredAntiAffinity(other.pod)) {
+			if t.matches(pod) {
+				barred.add(t.key, c.Node(other.node))
+			}
+		}
+	}
+	return func(node *corev1.Node) string {
+		for key := range barred {
+			if barred.contains(key, node) {
+				return "ruled out by pod anti-affinity"
+			}
+		}
+		return ""
+	}
+}

@@ -1,0 +1,46 @@
+package nodefit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+const anyAddress = "0.0.0.0"
+
+func hostPorts(pod *corev1.Pod) []corev1.ContainerPort {
+	var ports []corev1.ContainerPort
+	for _, container := range pod.Spec.InitContainers {
+		if ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			ports = append(ports, container.Ports...)
+		}
+	}
+	for _, container := range pod.Spec.Containers {
+		ports = append(ports, container.Ports...)
+	}
+	return slices.DeleteFunc(ports, func(port corev1.ContainerPort) bool { return port.HostPort <= 0 })
+}
+
+func clash(a, b corev1.ContainerPort) bool {
+	addressA, addressB := cmp.Or(a.HostIP, anyAddress), cmp.Or(b.HostIP, anyAddress)
+	return a.HostPort == b.HostPort &&
+		cmp.Or(a.Protocol, corev1.ProtocolTCP) == cmp.Or(b.Protocol, corev1.ProtocolTCP) &&
+		(addressA == addressB || addressA == anyAddress || addressB == anyAddress)
+}
+
+func (c *Cluster) portCheck(pod *corev1.Pod) Check {
+	wanted := hostPorts(pod)
+	return func(node *corev1.Node) string {
+		for _, port := range wanted {
+			for _, other := range c.loadOf(node.Name).pods {
+				if slices.ContainsFunc(hostPorts(other.pod), func(taken corev1.ContainerPort) bool { return clash(port, taken) }) {
+					return fmt.Sprintf("host port %d is taken", port.HostPort)
+				}
+			}
+		}
+		return ""
+	}
+}

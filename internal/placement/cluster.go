@@ -1,0 +1,73 @@
+// Package placement decides which node and GPUs a pod gets. It does no I/O, and
+// the same state and demand always give the same decision.
+package placement
+
+import (
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/catalog"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/nodefit"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// Cluster is the state that decisions are made on. It is not for concurrent use.
+type Cluster struct {
+	*nodefit.Cluster
+	catalog *catalog.Catalog
+	policy  v1alpha1.Policy
+
+	allocations map[types.UID]*resourceapi.AllocationResult
+	booked      map[deviceID]gpu.Share
+}
+
+type deviceID struct{ node, name string }
+
+// NewCluster returns a cluster with no nodes, whose default policy is policy.
+func NewCluster(catalog *catalog.Catalog, objects nodefit.Objects, policy v1alpha1.Policy) *Cluster {
+	return &Cluster{
+		Cluster:     nodefit.New(objects),
+		catalog:     catalog,
+		policy:      policy,
+		allocations: map[types.UID]*resourceapi.AllocationResult{},
+		booked:      map[deviceID]gpu.Share{},
+	}
+}
+
+// SetAllocation replaces what a claim has booked. With nil it books nothing.
+func (c *Cluster) SetAllocation(claim types.UID, allocation *resourceapi.AllocationResult) {
+	c.rebook(c.allocations[claim], gpu.Share.Minus)
+	c.rebook(allocation, gpu.Share.Plus)
+	if c.allocations[claim] = allocation; allocation == nil {
+		delete(c.allocations, claim)
+	}
+}
+
+func (c *Cluster) rebook(allocation *resourceapi.AllocationResult, apply func(gpu.Share, gpu.Share) gpu.Share) {
+	for result := range slice.Results(allocation) {
+		id := deviceID{result.Pool, result.Device}
+		if c.booked[id] = apply(c.booked[id], slice.Consumed(result)); c.booked[id] == (gpu.Share{}) {
+			delete(c.booked, id)
+		}
+	}
+}
+
+// Overbooks reports whether an allocation takes part of a GPU on which more is
+// booked than it has.
+func (c *Cluster) Overbooks(allocation *resourceapi.AllocationResult) bool {
+	for result := range slice.Results(allocation) {
+		pool := c.catalog.Pool(result.Pool)
+		if pool == nil || slice.Consumed(result) == (gpu.Share{}) {
+			continue
+		}
+		booked := c.booked[deviceID{result.Pool, result.Device}]
+		for _, device := range pool.Devices {
+			if device.Name == result.Device && booked != slice.Exclusive && !booked.Within(device.Total) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,155 @@
+// Package plugin is the kubelet plugin: it publishes a node's GPUs and prepares
+// the claims on them.
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/cdi"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/tenant"
+)
+
+const upkeepInterval = 10 * time.Second
+
+// Config is what the plugin runs on.
+type Config struct {
+	Client        kubernetes.Interface
+	Node          string
+	Slots         int64
+	KubeletFolder string
+	Store         *tenant.Store
+	Driver        cdi.DriverEdits
+	Discover      func(context.Context) (gpu.Machine, error)
+}
+
+// Folder is where the plugin keeps its socket and its store.
+func Folder(kubeletFolder string) string {
+	return filepath.Join(kubeletFolder, "plugins", v1alpha1.DriverName)
+}
+
+// Run serves the kubelet until ctx ends. It calls ready once it does.
+func Run(ctx context.Context, config Config, ready func()) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	claims, err := newClaims(config)
+	if err != nil {
+		return err
+	}
+	scanner := scanner{discover: config.Discover}
+	scanner.scan(ctx)
+	claims.setMachine(scanner.machine)
+	claims.upkeep(ctx, time.Now())
+
+	if err := os.MkdirAll(Folder(config.KubeletFolder), 0o700); err != nil {
+		return err
+	}
+	helper, err := kubeletplugin.Start(ctx, &driver{claims, fail},
+		kubeletplugin.DriverName(v1alpha1.DriverName),
+		kubeletplugin.KubeClient(config.Client),
+		kubeletplugin.NodeName(config.Node),
+		kubeletplugin.RegistrarDirectoryPath(filepath.Join(config.KubeletFolder, "plugins_registry")),
+		kubeletplugin.PluginDataDirectoryPath(Folder(config.KubeletFolder)),
+		kubeletplugin.HealthService(false),
+	)
+	if err != nil {
+		return fmt.Errorf("serving the kubelet under %s: %w", config.KubeletFolder, err)
+	}
+	defer helper.Stop()
+	publisher, err := StartPublisher(ctx, config.Client, config.Node, config.Slots, scanner.machine)
+	if err != nil {
+		return err
+	}
+	defer publisher.Stop()
+	ready()
+
+	for ticks := time.Tick(upkeepInterval); ; {
+		select {
+		case <-ctx.Done():
+			if err := context.Cause(ctx); errors.Is(err, errFatal) {
+				return err
+			}
+			return nil
+		case now := <-ticks:
+			if scanner.scan(ctx) {
+				claims.setMachine(scanner.machine)
+				publisher.Update(scanner.machine)
+			}
+			claims.upkeep(ctx, now)
+		}
+	}
+}
+
+// scanner looks for GPUs again and again: a driver may be installed later.
+type scanner struct {
+	discover  func(context.Context) (gpu.Machine, error)
+	machine   gpu.Machine
+	lastFault string
+}
+
+// scan reports whether the GPUs changed. After a failure the last ones stand.
+func (s *scanner) scan(ctx context.Context) bool {
+	machine, err := s.discover(ctx)
+	if err != nil {
+		if err.Error() != s.lastFault {
+			klog.FromContext(ctx).Info("Found no GPUs, and will keep looking", "reason", err)
+		}
+		s.lastFault = err.Error()
+		return false
+	}
+	if s.lastFault = ""; reflect.DeepEqual(machine, s.machine) {
+		return false
+	}
+	klog.FromContext(ctx).Info("Found GPUs", "count", len(machine.GPUs), "driver", machine.DriverVersion)
+	s.machine = machine
+	return true
+}
+
+var errFatal = errors.New("can't serve the kubelet")
+
+// driver answers the kubelet.
+type driver struct {
+	claims *claims
+	fail   context.CancelCauseFunc
+}
+
+func (d *driver) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+	results := map[types.UID]kubeletplugin.PrepareResult{}
+	for _, claim := range claims {
+		devices, err := d.claims.prepare(ctx, claim)
+		results[claim.UID] = kubeletplugin.PrepareResult{Devices: devices, Err: err}
+	}
+	return results, nil
+}
+
+func (d *driver) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+	results := map[types.UID]error{}
+	for _, claim := range claims {
+		results[claim.UID] = d.claims.unprepare(string(claim.UID))
+	}
+	return results, nil
+}
+
+func (d *driver) HandleError(ctx context.Context, err error, message string) {
+	klog.FromContext(ctx).Error(err, message)
+	if !errors.Is(err, kubeletplugin.ErrRecoverable) {
+		d.fail(fmt.Errorf("%w: %s: %w", errFatal, message, err))
+	}
+}
+
+func (d *driver) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
+	return kubeletplugin.ErrHealthNotSupported
+}

@@ -1,0 +1,205 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/cdi"
+	"github.com/kerf-gpu/kerf/internal/demand"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/internal/tenant"
+)
+
+// claims is the claims prepared on this node. Their files are made from it.
+type claims struct {
+	Config
+
+	mutex    sync.Mutex
+	machine  gpu.Machine
+	prepared map[string]*prepared
+	// damaged has the claims whose records could not be read, until recovered.
+	damaged   []string
+	recovered bool
+	nextAudit time.Time
+}
+
+type prepared struct {
+	*tenant.Claim
+	// spec is nil until it has been rendered by this process.
+	spec []byte
+	// goneSince is when the API server first no longer had this allocation.
+	goneSince time.Time
+}
+
+func newClaims(config Config) (*claims, error) {
+	records, damaged, err := config.Store.Load()
+	if err != nil {
+		return nil, fmt.Errorf("reading the prepared claims: %w", err)
+	}
+	c := &claims{Config: config, prepared: map[string]*prepared{}, damaged: damaged}
+	for _, record := range records {
+		c.prepared[record.UID] = &prepared{Claim: record}
+	}
+	return c, nil
+}
+
+func (c *claims) setMachine(machine gpu.Machine) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.machine = machine
+}
+
+func (c *claims) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if err := c.recoverOnce(ctx); err != nil {
+		return nil, err
+	}
+	record, err := c.resolve(claim)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkRoom(record); err != nil {
+		c.nextAudit = time.Time{}
+		return nil, err
+	}
+	next := &prepared{Claim: record}
+	if err := errors.Join(c.Store.EnsurePrograms(), c.ensureFiles(next)); err != nil {
+		if c.prepared[record.UID] == nil && !c.Store.InUse(record.UID) {
+			err = errors.Join(err, c.Store.Remove(record.UID))
+		}
+		return nil, err
+	}
+	c.prepared[record.UID] = next
+
+	var devices []kubeletplugin.Device
+	for result := range slice.Results(claim.Status.Allocation) {
+		devices = append(devices, kubeletplugin.Device{
+			Requests: []string{result.Request}, PoolName: result.Pool, DeviceName: result.Device, ShareID: result.ShareID,
+			CDIDeviceIDs: []string{cdi.DeviceID(record.Shares[len(devices)])},
+		})
+	}
+	return devices, nil
+}
+
+func (c *claims) unprepare(uid string) error {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	delete(c.prepared, uid)
+	return c.Store.Remove(uid)
+}
+
+func (c *claims) ensureFiles(claim *prepared) (err error) {
+	if claim.spec == nil {
+		if claim.spec, err = cdi.Render(claim.Claim, c.Driver, c.Store); err != nil {
+			return err
+		}
+	}
+	return c.Store.Ensure(claim.Claim, claim.spec)
+}
+
+// shareIDs names a claim's shares. A new allocation gives new names, so no
+// runtime can take a cached CDI device for it.
+func shareIDs(claim *resourceapi.ResourceClaim) []string {
+	var ids []string
+	for result := range slice.Results(claim.Status.Allocation) {
+		ids = append(ids, fmt.Sprintf("%s-%d", ptr.Deref(result.ShareID, claim.UID), len(ids)))
+	}
+	return ids
+}
+
+// resolve reads a claim's shares from its allocation, and from nothing else.
+func (c *claims) resolve(claim *resourceapi.ResourceClaim) (*tenant.Claim, error) {
+	record := &tenant.Claim{Version: tenant.FormatVersion, UID: string(claim.UID), Namespace: claim.Namespace, Name: claim.Name}
+	ids := shareIDs(claim)
+	for result := range slice.Results(claim.Status.Allocation) {
+		if result.Pool != c.Node {
+			return nil, fmt.Errorf("claim %s is allocated on node %s, not on %s", claim.Name, result.Pool, c.Node)
+		}
+		id := ids[len(record.Shares)]
+		card, err := c.cardOf(record.UID, id, result.Device)
+		if err != nil {
+			return nil, err
+		}
+		config, err := demand.AllocatedConfig(claim.Status.Allocation, result.Request)
+		if err != nil {
+			return nil, err
+		}
+		amount, capacity := slice.Consumed(result), slice.Capacity(card, c.Slots)
+		if amount == slice.Exclusive {
+			amount = capacity
+		}
+		record.Shares = append(record.Shares, tenant.Share{
+			ID: id, GPU: card.UUID, MemoryMi: amount.MemoryMi, Cores: amount.Cores, Slots: amount.Slots,
+			Limited:    !ptr.Deref(result.AdminAccess, false) && !amount.Owns(capacity),
+			CorePolicy: string(cmp.Or(config.CorePolicy, v1alpha1.CorePolicyCap)),
+		})
+	}
+	if len(record.Shares) == 0 {
+		return nil, fmt.Errorf("claim %s has no devices of %s", claim.Name, v1alpha1.DriverName)
+	}
+	return record, nil
+}
+
+// cardOf finds a share's GPU. One that is prepared stays on its card even if
+// the indexes have shifted.
+func (c *claims) cardOf(claim, shareID, device string) (gpu.GPU, error) {
+	matches := func(card gpu.GPU) bool { return slice.DeviceName(card.Index) == device }
+	if known := c.prepared[claim]; known != nil {
+		for _, share := range known.Shares {
+			if _, present := c.card(share.GPU); present && share.ID == shareID {
+				matches = func(card gpu.GPU) bool { return card.UUID == share.GPU }
+			}
+		}
+	}
+	at := slices.IndexFunc(c.machine.GPUs, matches)
+	if at < 0 {
+		return gpu.GPU{}, fmt.Errorf("node %s has no %s at the moment", c.Node, device)
+	}
+	return c.machine.GPUs[at], nil
+}
+
+func (c *claims) card(uuid string) (gpu.GPU, bool) {
+	at := slices.IndexFunc(c.machine.GPUs, func(card gpu.GPU) bool { return card.UUID == uuid })
+	if at < 0 {
+		return gpu.GPU{}, false
+	}
+	return c.machine.GPUs[at], true
+}
+
+// checkRoom is the last defence against overbooking. The kubelet tries again,
+// so a share whose predecessor is still stopping only waits for it.
+func (c *claims) checkRoom(claim *tenant.Claim) error {
+	if known := c.prepared[claim.UID]; known != nil && slices.Equal(known.Shares, claim.Shares) {
+		return nil
+	}
+	booked := map[string]gpu.Share{}
+	for uid, other := range c.prepared {
+		for _, share := range other.Shares {
+			if uid != claim.UID {
+				booked[share.GPU] = booked[share.GPU].Plus(share.Amount())
+			}
+		}
+	}
+	for _, share := range claim.Shares {
+		card, _ := c.card(share.GPU)
+		capacity, before := slice.Capacity(card, c.Slots), booked[share.GPU]
+		booked[share.GPU] = before.Plus(share.Amount())
+		if share.Amount() != (gpu.Share{}) && !booked[share.GPU].Within(capacity) {
+			return fmt.Errorf("claim %s would overbook %s: it needs %s, and %d of %d slots with %s of %s are in use",
+				claim.Name, slice.DeviceName(card.Index), share.Amount(), before.Slots, capacity.Slots, before, capacity)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/dynamic-resource-allocation/resourceslice"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// Publisher keeps a node's ResourceSlices in step with its GPUs.
+type Publisher struct {
+	node       string
+	slots      int64
+	controller *resourceslice.Controller
+}
+
+// StartPublisher publishes a machine's GPUs until Stop is called.
+func StartPublisher(ctx context.Context, client kubernetes.Interface, node string, slots int64, machine gpu.Machine) (*Publisher, error) {
+	p := &Publisher{node: node, slots: slots}
+	var err error
+	p.controller, err = resourceslice.StartController(ctx, resourceslice.Options{
+		DriverName:   v1alpha1.DriverName,
+		KubeClient:   client,
+		Owner:        &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: node},
+		Resources:    p.resources(machine),
+		ErrorHandler: logPublishingError,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("publishing ResourceSlices: %w", err)
+	}
+	return p, nil
+}
+
+// Update publishes the GPUs as they are now.
+func (p *Publisher) Update(machine gpu.Machine) { p.controller.Update(p.resources(machine)) }
+
+// Stop leaves the slices in place, so that a restart disturbs nobody.
+func (p *Publisher) Stop() { p.controller.Stop() }
+
+func (p *Publisher) resources(machine gpu.Machine) *resourceslice.DriverResources {
+	var pool resourceslice.Pool
+	for _, built := range slice.Build(p.node, machine, p.slots) {
+		pool.Slices = append(pool.Slices, resourceslice.Slice{Devices: built.Spec.Devices})
+	}
+	if len(pool.Slices) == 0 {
+		return &resourceslice.DriverResources{}
+	}
+	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.node: pool}}
+}
+
+func logPublishingError(ctx context.Context, err error, message string) {
+	if _, dropped := errors.AsType[*resourceslice.DroppedFieldsError](err); dropped {
+		message = "GPUs can't be shared: turn on the DRAConsumableCapacity feature gate in the API server, the scheduler and the kubelet"
+	}
+	if ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, message)
+	}
+}

@@ -1,0 +1,193 @@
+package simulate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/catalog"
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/manifest"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// world is the objects of the input.
+type world struct {
+	catalog *catalog.Catalog
+	nodes   []*corev1.Node
+	pods    []*corev1.Pod
+	slices  []*resourceapi.ResourceSlice
+	rules   []*resourceapi.DeviceTaintRule
+	// objects has everything, by kind, namespace and name.
+	objects map[types.UID]any
+	claims  []*resourceapi.ResourceClaim
+	skipped []manifest.Object
+}
+
+func idOf(kind, namespace, name string) types.UID {
+	return types.UID(kind + "/" + namespace + "/" + name)
+}
+
+func find[T any](w *world, kind, namespace, name string) *T {
+	found, _ := w.objects[idOf(kind, namespace, name)].(*T)
+	return found
+}
+
+func (w *world) VolumeClaim(namespace, name string) *corev1.PersistentVolumeClaim {
+	return find[corev1.PersistentVolumeClaim](w, "PersistentVolumeClaim", namespace, name)
+}
+
+func (w *world) Volume(name string) *corev1.PersistentVolume {
+	return find[corev1.PersistentVolume](w, "PersistentVolume", "", name)
+}
+
+func (w *world) NamespaceLabels(name string) map[string]string {
+	if namespace := find[corev1.Namespace](w, "Namespace", "", name); namespace != nil {
+		return labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: name})
+	}
+	return labels.Set{corev1.LabelMetadataName: name}
+}
+
+var kinds = map[string]struct {
+	apiVersion string
+	namespaced bool
+	empty      func() metav1.Object
+}{
+	v1alpha1.FleetKind:      {v1alpha1.APIVersion, false, func() metav1.Object { return &v1alpha1.Fleet{} }},
+	"Node":                  {"v1", false, func() metav1.Object { return &corev1.Node{} }},
+	"Namespace":             {"v1", false, func() metav1.Object { return &corev1.Namespace{} }},
+	"PersistentVolume":      {"v1", false, func() metav1.Object { return &corev1.PersistentVolume{} }},
+	"PersistentVolumeClaim": {"v1", true, func() metav1.Object { return &corev1.PersistentVolumeClaim{} }},
+	"Pod":                   {"v1", true, func() metav1.Object { return &corev1.Pod{} }},
+	"DeviceClass":           {resourceV1, false, func() metav1.Object { return &resourceapi.DeviceClass{} }},
+	"DeviceTaintRule":       {resourceV1, false, func() metav1.Object { return &resourceapi.DeviceTaintRule{} }},
+	"ResourceSlice":         {resourceV1, false, func() metav1.Object { return &resourceapi.ResourceSlice{} }},
+	"ResourceClaim":         {resourceV1, true, func() metav1.Object { return &resourceapi.ResourceClaim{} }},
+	"ResourceClaimTemplate": {resourceV1, true, func() metav1.Object { return &resourceapi.ResourceClaimTemplate{} }},
+}
+
+const resourceV1 = "resource.k8s.io/v1"
+
+func load(objects []manifest.Object) (*world, error) {
+	w := &world{catalog: catalog.New(), objects: map[types.UID]any{}}
+	w.catalog.SetClass(&resourceapi.DeviceClass{
+		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.DriverName},
+		Spec: resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{
+			{CEL: &resourceapi.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", v1alpha1.DriverName)}},
+		}},
+	})
+	for _, object := range objects {
+		kind, known := kinds[object.Kind]
+		if !known {
+			w.skipped = append(w.skipped, object)
+			continue
+		}
+		if object.APIVersion != kind.apiVersion {
+			return nil, object.Wrap(fmt.Errorf("apiVersion is %q; write %s", object.APIVersion, kind.apiVersion))
+		}
+		decoded := kind.empty()
+		if err := object.Decode(decoded); err != nil {
+			return nil, err
+		}
+		if namespace := cmp.Or(decoded.GetNamespace(), metav1.NamespaceDefault); kind.namespaced {
+			decoded.SetNamespace(namespace)
+		} else {
+			decoded.SetNamespace("")
+		}
+		if err := w.add(object.Kind, decoded); err != nil {
+			return nil, object.Wrap(err)
+		}
+	}
+	if len(w.nodes) == 0 {
+		return nil, errors.New("the input has no nodes; add a Fleet, or Nodes and their ResourceSlices")
+	}
+	for _, s := range w.slices {
+		applyTaintRules(s, w.rules)
+		w.catalog.SetSlice(s)
+	}
+	return w, nil
+}
+
+func (w *world) add(kind string, object metav1.Object) error {
+	if described, ok := object.(*v1alpha1.Fleet); ok {
+		return w.addFleet(described)
+	}
+	id := idOf(kind, object.GetNamespace(), object.GetName())
+	if object.GetName() == "" {
+		return errors.New("metadata.name is missing")
+	}
+	if w.objects[id] != nil {
+		return fmt.Errorf("%q is given twice", object.GetName())
+	}
+	w.objects[id] = object
+	object.SetUID(cmp.Or(object.GetUID(), id))
+	switch typed := object.(type) {
+	case *corev1.Node:
+		if typed.Status.Allocatable == nil {
+			typed.Status.Allocatable = typed.Status.Capacity
+		}
+		w.nodes = append(w.nodes, typed)
+	case *corev1.Pod:
+		applyPodDefaults(typed)
+		w.pods = append(w.pods, typed)
+	case *resourceapi.ResourceClaim:
+		w.claims = append(w.claims, typed)
+	case *resourceapi.ResourceSlice:
+		w.slices = append(w.slices, typed)
+	case *resourceapi.DeviceTaintRule:
+		w.rules = append(w.rules, typed)
+	case *resourceapi.DeviceClass:
+		w.catalog.SetClass(typed)
+	}
+	return nil
+}
+
+func (w *world) addFleet(described *v1alpha1.Fleet) error {
+	nodes, err := fleet.Expand(described)
+	for _, node := range nodes {
+		if err := w.add("Node", node.Object); err != nil {
+			return fmt.Errorf("node %w", err)
+		}
+		w.slices = append(w.slices, slice.Build(node.Object.Name, node.Machine, v1alpha1.DefaultSlots)...)
+	}
+	return err
+}
+
+func applyTaintRules(s *resourceapi.ResourceSlice, rules []*resourceapi.DeviceTaintRule) {
+	is := func(wanted *string, name string) bool { return wanted == nil || *wanted == name }
+	for _, rule := range rules {
+		selector := rule.Spec.DeviceSelector
+		for i, device := range s.Spec.Devices {
+			if selector != nil && is(selector.Driver, s.Spec.Driver) && is(selector.Pool, s.Spec.Pool.Name) && is(selector.Device, device.Name) {
+				s.Spec.Devices[i].Taints = append(device.Taints, rule.Spec.Taint)
+			}
+		}
+	}
+}
+
+// applyPodDefaults does the part of the API server's defaulting that bears on
+// where a pod fits.
+func applyPodDefaults(pod *corev1.Pod) {
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			container := &containers[i]
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, container.Resources.Limits)
+			maps.Copy(requests, container.Resources.Requests)
+			container.Resources.Requests = requests
+			for j, port := range container.Ports {
+				if pod.Spec.HostNetwork {
+					container.Ports[j].HostPort = port.ContainerPort
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,46 @@
+package simulate
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"text/tabwriter"
+
+	"sigs.k8s.io/yaml"
+)
+
+// Formats are the values that Print takes.
+var Formats = []string{"table", "json", "yaml"}
+
+// Print writes the report in one of Formats.
+func (r *Report) Print(out io.Writer, format string) error {
+	switch format {
+	case "json":
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(r)
+	case "yaml":
+		text, err := yaml.Marshal(r)
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "POD\tNODE\tGPUS")
+	for _, pod := range r.Pods {
+		var devices []string
+		for _, device := range pod.Devices {
+			if device.Cores > 0 {
+				device.Memory += fmt.Sprintf(" and %d cores", device.Cores)
+			}
+			devices = append(devices, fmt.Sprintf("%s (%s)", device.Name, device.Memory))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", path.Join(pod.Namespace, pod.Name), cmp.Or(pod.Node, "<none>"),
+			cmp.Or(strings.ReplaceAll(pod.Reason, "\n", "; "), strings.Join(devices, ", "), "<none>"))
+	}
+	return table.Flush()
+}

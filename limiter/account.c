@@ -1,0 +1,208 @@
+#include "account.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "report.h"
+#include "size.h"
+
+// The layout is described in docs/limiter.md; internal/tenant creates it too.
+enum { SLOTS = 1023, STANDALONE_GPUS = 32 };
+
+// "KERFST01", little-endian.
+#define STATE_MAGIC UINT64_C(0x313054534652454b)
+
+// A process owns the slot whose bytes it has locked. The kernel drops the lock
+// when the process ends, whatever its PID namespace.
+struct slot {
+    _Alignas(64) _Atomic uint64_t used;
+    _Atomic uint64_t intended;
+};
+
+struct gpu_state {
+    _Atomic uint64_t key;
+    _Atomic uint32_t slots_in_use;
+    struct slot slots[SLOTS];
+};
+
+struct state_file {
+    _Atomic uint64_t magic;
+    struct gpu_state gpus[STANDALONE_GPUS];
+};
+
+_Static_assert(sizeof(struct gpu_state) == 65536 && __builtin_offsetof(struct state_file, gpus) == 64,
+               "the state file's layout is fixed");
+
+static bool lock_slot(const struct account *account, int file, const struct slot *slot, short type) {
+    struct flock lock = {.l_type = type, .l_start = (const char *)slot - (const char *)account->file, .l_len = 1};
+    return fcntl(file, F_OFD_SETLK, &lock) == 0;
+}
+
+static unsigned slots_in_use(const struct gpu_state *gpu) {
+    return (unsigned)smaller(gpu->slots_in_use, SLOTS);
+}
+
+static uint64_t key_of(const char *uuid) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *uuid; uuid++)
+        hash = (hash ^ (unsigned char)*uuid) * UINT64_C(0x100000001b3);
+    return hash | 1;
+}
+
+static bool claim_word(_Atomic uint64_t *word, uint64_t value) {
+    uint64_t found = 0;
+    return atomic_compare_exchange_strong(word, &found, value) || found == value;
+}
+
+static const char *find_gpu(struct account *account, off_t size, const char *uuid) {
+    const char *end = (const char *)account->file + smaller((uint64_t)size, sizeof *account->file);
+    struct gpu_state *gpu = account->file->gpus;
+    if ((const char *)(gpu + 1) > end || !claim_word(&account->file->magic, STATE_MAGIC))
+        return "it is not a state file of this version";
+    for (; (const char *)(gpu + 1) <= end; gpu++) {
+        if (claim_word(&gpu->key, key_of(uuid))) {
+            account->gpu = gpu;
+            return NULL;
+        }
+    }
+    return "it has no room for this GPU";
+}
+
+static const char *claim_slot(struct account *account) {
+    struct gpu_state *gpu = account->gpu;
+    for (uint32_t index = 0; index < SLOTS; index++) {
+        struct slot *slot = &gpu->slots[index];
+        if (!lock_slot(account, account->lock_file, slot, F_WRLCK)) {
+            if (errno != EAGAIN && errno != EACCES)
+                return strerror(errno);
+            continue;
+        }
+        slot->used = slot->intended = 0;
+        uint32_t seen = gpu->slots_in_use;
+        while (seen <= index && !atomic_compare_exchange_weak(&gpu->slots_in_use, &seen, index + 1)) {
+        }
+        account->own = slot;
+        return NULL;
+    }
+    return "1023 processes use this share already";
+}
+
+static const char *attach(struct account *account, const char *uuid) {
+    // O_CREAT only where needed: sticky folders refuse it on another user's file.
+    int file = open(account->share.state_path, O_RDWR | O_CLOEXEC);
+    if (file < 0 && errno == ENOENT)
+        file = open(account->share.state_path, O_RDWR | O_CLOEXEC | O_CREAT | O_NOFOLLOW, 0666);
+    if ((account->lock_file = file) < 0)
+        return strerror(errno);
+    off_t size = lseek(file, 0, SEEK_END);
+    if (size < 0 || (size == 0 && ftruncate(file, size = sizeof *account->file) != 0))
+        return strerror(errno);
+    void *mapping = mmap(NULL, sizeof *account->file, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (mapping == MAP_FAILED)
+        return strerror(errno);
+    account->file = mapping;
+    const char *fault = find_gpu(account, size, uuid);
+    return fault ? fault : claim_slot(account);
+}
+
+bool account_open(struct account *account, struct share share, const char *uuid) {
+    *account = (struct account){.share = share};
+    const char *fault = attach(account, uuid);
+    if (fault) {
+        report("can't use the shared state in %s: %s", share.state_path, fault);
+        account_disown(account);
+    }
+    return !fault;
+}
+
+// The mapping and the descriptor each keep the slot's lock alive.
+void account_disown(struct account *account) {
+    if (account->file)
+        munmap(account->file, sizeof *account->file);
+    if (account->lock_file >= 0)
+        close(account->lock_file);
+    *account = (struct account){.lock_file = -1};
+}
+
+// A read lock succeeds only on a slot with no owner, keeps a newcomer out while
+// the slot is cleared, and doesn't make it look alive to another sweeper.
+static void sweep_dead(struct account *account) {
+    int file = open(account->share.state_path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    for (unsigned index = 0, count = slots_in_use(account->gpu); index < count; index++) {
+        struct slot *slot = &account->gpu->slots[index];
+        if (slot != account->own && (slot->used || slot->intended) && lock_slot(account, file, slot, F_RDLCK)) {
+            slot->used = slot->intended = 0;
+            lock_slot(account, file, slot, F_UNLCK);
+        }
+    }
+    close(file);
+}
+
+struct totals {
+    uint64_t used, intended;
+};
+
+// Reads intended before used, the reverse of how a charge moves between them,
+// so that none is missed.
+static struct totals add_up(const struct gpu_state *gpu) {
+    struct totals totals = {0, 0};
+    for (unsigned index = 0, count = slots_in_use(gpu); index < count; index++) {
+        totals.intended = saturating_add(totals.intended, gpu->slots[index].intended);
+        totals.used = saturating_add(totals.used, gpu->slots[index].used);
+    }
+    return totals;
+}
+
+// Announce, then look: of two processes that race, at least one sees the
+// other's intent, so the limit is never passed.
+static bool try_take(struct account *account, uint64_t bytes) {
+    account->own->intended = bytes;
+    struct totals totals = add_up(account->gpu);
+    bool fits = saturating_add(totals.used, totals.intended) <= account->share.memory;
+    if (fits)
+        account->own->used += bytes;
+    account->own->intended = 0;
+    return fits;
+}
+
+static void back_off(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    nanosleep(&(struct timespec){.tv_nsec = now.tv_nsec % 1000000}, NULL);
+}
+
+uint64_t account_take(struct account *account, uint64_t bytes, bool partial) {
+    // About 0.1 s: a process stopped in mid-charge costs the others a refusal
+    // near the limit, not a hang.
+    enum { ATTEMPTS = 200 };
+    if (bytes <= account->share.memory && try_take(account, bytes))
+        return bytes;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        uint64_t limit = account->share.memory;
+        uint64_t amount = smaller(bytes, limit - smaller(account_used(account), limit));
+        if (amount == 0 || (amount < bytes && !partial))
+            return 0;
+        if (try_take(account, amount))
+            return amount;
+        back_off();
+    }
+    return 0;
+}
+
+uint64_t account_give(struct account *account, uint64_t bytes) {
+    uint64_t amount = smaller(bytes, account->own->used);
+    account->own->used -= amount;
+    return amount;
+}
+
+uint64_t account_used(struct account *account) {
+    sweep_dead(account);
+    return add_up(account->gpu).used;
+}

@@ -1,0 +1,33 @@
+// The memory that all processes of one share hold, kept in a file that they
+// map. No process ever waits for a lock of another.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "shares.h"
+
+struct account {
+    struct share share;
+    struct state_file *file;
+    struct gpu_state *gpu;
+    struct slot *own;
+    int lock_file;
+};
+
+// Callers serialise all of these within the process.
+
+// Joins the share's processes. On false the reason has been reported.
+bool account_open(struct account *account, struct share share, const char *uuid);
+
+// Drops what a forked child inherited, and leaves the parent's charge alone.
+void account_disown(struct account *account);
+
+// Charges bytes or, if partial, as much of them as fits. Returns the charge.
+uint64_t account_take(struct account *account, uint64_t bytes, bool partial);
+
+// Gives back up to bytes of this process's charge. Returns how many.
+uint64_t account_give(struct account *account, uint64_t bytes);
+
+// What the living processes hold.
+uint64_t account_used(struct account *account);

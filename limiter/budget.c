@@ -1,0 +1,166 @@
+#include "budget.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "account.h"
+#include "driver.h"
+#include "process_lock.h"
+#include "report.h"
+#include "size.h"
+
+struct budget {
+    struct budget *next;
+    char uuid[UUID_SIZE];
+    unsigned index;
+    uint64_t limit;
+    unsigned count;
+    struct account accounts[];
+};
+
+static struct budget *budgets;
+static struct budget *_Atomic by_device[MAX_DEVICES];
+
+static void disown_accounts(struct budget *budget) {
+    while (budget->count)
+        account_disown(&budget->accounts[--budget->count]);
+}
+
+// A child that kept its parent's locks would keep a dead parent's charge alive.
+static void forget_in_child(void) {
+    for (; budgets; budgets = budgets->next)
+        disown_accounts(budgets);
+    for (unsigned device = 0; device < MAX_DEVICES; device++)
+        by_device[device] = NULL;
+}
+
+bool budget_limits_readable(void) {
+    int saved_errno = process_lock();
+    bool readable = shares_load();
+    process_unlock(saved_errno);
+    return readable;
+}
+
+static struct budget *create(const char *uuid, unsigned index) {
+    struct share share;
+    unsigned count = 0;
+    for (unsigned cursor = 0; shares_next(uuid, index, &cursor, &share);)
+        count++;
+    struct budget *budget = calloc(1, sizeof *budget + count * sizeof *budget->accounts);
+    if (!budget)
+        return NULL;
+    for (unsigned cursor = 0; shares_next(uuid, index, &cursor, &share); budget->count++) {
+        if (!account_open(&budget->accounts[budget->count], share, uuid)) {
+            disown_accounts(budget);
+            free(budget);
+            return NULL;
+        }
+        budget->limit = saturating_add(budget->limit, share.memory);
+    }
+    snprintf(budget->uuid, sizeof budget->uuid, "%s", uuid);
+    budget->index = index;
+    budget->next = budgets;
+    process_on_fork(forget_in_child);
+    return budgets = budget;
+}
+
+static struct budget *find_or_create(const char *uuid, unsigned index) {
+    int saved_errno = process_lock();
+    struct budget *budget = budgets;
+    while (budget && (budget->index != index || strcmp(budget->uuid, uuid) != 0))
+        budget = budget->next;
+    if (!budget && shares_load())
+        budget = create(uuid, index);
+    process_unlock(saved_errno);
+    return budget;
+}
+
+bool budget_of_uuid(const char *uuid, unsigned index, struct budget **budget) {
+    struct budget *found = find_or_create(uuid, index);
+    *budget = found && found->count ? found : NULL;
+    return found;
+}
+
+static void format_uuid(const CUuuid *uuid, char text[UUID_SIZE]) {
+    text += sprintf(text, "GPU");
+    for (int i = 0; i < 16; i++)
+        text += sprintf(text, "%s%02x", i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "", uuid->bytes[i]);
+}
+
+// By UUID, because CUDA's order is not NVML's and CUDA_VISIBLE_DEVICES changes it.
+CUresult budget_of_device(CUdevice device, struct budget **budget) {
+    if (device < 0 || device >= MAX_DEVICES)
+        return CUDA_ERROR_INVALID_DEVICE;
+    struct budget *found = by_device[device];
+    if (!found) {
+        CUuuid uuid;
+        char text[UUID_SIZE];
+        CUresult result = REAL(cuDeviceGetUuid, &uuid, device);
+        if (result != CUDA_SUCCESS)
+            return result;
+        format_uuid(&uuid, text);
+        if (!(by_device[device] = found = find_or_create(text, (unsigned)device)))
+            return CUDA_ERROR_INVALID_VALUE;
+    }
+    *budget = found->count ? found : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult budget_of_current_context(struct budget **budget) {
+    CUdevice device;
+    CUresult result = REAL(cuCtxGetDevice, &device);
+    return result == CUDA_SUCCESS ? budget_of_device(device, budget) : result;
+}
+
+static uint64_t used_locked(struct budget *budget) {
+    uint64_t used = 0;
+    for (unsigned i = 0; i < budget->count; i++)
+        used = saturating_add(used, account_used(&budget->accounts[i]));
+    return used;
+}
+
+static void refund_locked(struct budget *budget, uint64_t bytes) {
+    for (unsigned i = budget->count; i-- > 0;)
+        bytes -= account_give(&budget->accounts[i], bytes);
+}
+
+// One allocation may span several shares. All but the last give what they have.
+static bool take_from(struct account *accounts, unsigned count, uint64_t bytes) {
+    if (count == 0)
+        return false;
+    uint64_t taken = account_take(accounts, bytes, count > 1);
+    if (taken == bytes || take_from(accounts + 1, count - 1, bytes - taken))
+        return true;
+    account_give(accounts, taken);
+    return false;
+}
+
+bool budget_charge(struct budget *budget, uint64_t bytes) {
+    int saved_errno = process_lock();
+    bool charged = take_from(budget->accounts, budget->count, bytes);
+    uint64_t used = charged ? 0 : used_locked(budget);
+    process_unlock(saved_errno);
+    if (!charged)
+        report("out of GPU memory on %s: asked for %" PRIu64 " bytes with %" PRIu64
+               "Mi in use, and the limit is %" PRIu64 "Mi",
+               budget->uuid, bytes, used / MIB, budget->limit / MIB);
+    return charged;
+}
+
+void budget_refund(struct budget *budget, uint64_t bytes) {
+    int saved_errno = process_lock();
+    refund_locked(budget, bytes);
+    process_unlock(saved_errno);
+}
+
+struct memory_view budget_view(struct budget *budget, uint64_t real_total, uint64_t real_available) {
+    struct memory_view view = {.total = smaller(budget->limit, real_total)};
+    int saved_errno = process_lock();
+    view.used = smaller(used_locked(budget), view.total);
+    process_unlock(saved_errno);
+    view.available = smaller(view.total - view.used, real_available);
+    return view;
+}

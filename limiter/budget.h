@@ -1,0 +1,28 @@
+// The limit on one GPU: the sum of the shares that this process has there.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "driver_types.h"
+
+struct budget;
+
+// Whether the limits are readable. On false the reason has been reported.
+bool budget_limits_readable(void);
+
+// These set *budget to NULL for a GPU with no limit.
+bool budget_of_uuid(const char *uuid, unsigned index, struct budget **budget);
+CUresult budget_of_device(CUdevice device, struct budget **budget);
+CUresult budget_of_current_context(struct budget **budget);
+
+// Charges all of bytes or none, and reports a refusal.
+bool budget_charge(struct budget *budget, uint64_t bytes);
+void budget_refund(struct budget *budget, uint64_t bytes);
+
+struct memory_view {
+    uint64_t total, used, available;
+};
+
+// How a GPU with these real figures looks from inside the budget.
+struct memory_view budget_view(struct budget *budget, uint64_t real_total, uint64_t real_available);

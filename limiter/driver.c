@@ -1,0 +1,77 @@
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+
+#if defined(__x86_64__)
+#define OLDEST_GLIBC "GLIBC_2.2.5"
+#elif defined(__aarch64__)
+#define OLDEST_GLIBC "GLIBC_2.17"
+#else
+#error "libkerf.so supports amd64 and arm64"
+#endif
+
+// Weak and at their oldest version: a preloaded library that needs a newer
+// glibc, or a libdl that the image lacks, would stop every program in it.
+#pragma weak dlopen
+#pragma weak dlvsym
+#pragma weak dlerror
+__asm__(".symver dlopen,dlopen@" OLDEST_GLIBC);
+__asm__(".symver dlvsym,dlvsym@" OLDEST_GLIBC);
+__asm__(".symver dlerror,dlerror@" OLDEST_GLIBC);
+
+enum library { CUDA, NVML, LIBRARY_COUNT };
+
+static const char *const sonames[LIBRARY_COUNT] = {"libcuda.so.1", "libnvidia-ml.so.1"};
+
+static const struct {
+    enum library library;
+    const char *symbol;
+} functions[FN_COUNT] = {
+#define HOOK(library, symbol, ...) {library, #symbol},
+#define CALL(library, symbol, ...) {library, #symbol},
+#include "hooks.def"
+};
+
+static void *_Atomic handles[LIBRARY_COUNT];
+static void *_Atomic addresses[FN_COUNT];
+
+static void *find_nothing(void *handle, const char *name) {
+    (void)handle, (void)name;
+    return NULL;
+}
+
+dlsym_function *real_dlsym(void) {
+    static dlsym_function *_Atomic found;
+    if (!found && dlvsym)
+        found = dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC);
+    return found ? found : find_nothing;
+}
+
+// RTLD_NOLOAD finds the copy that the program chose, even one opened by path
+// or with RTLD_LOCAL. The handle is kept, so cached addresses stay valid.
+static void *resolve(enum driver_function function) {
+    if (!dlopen)
+        return NULL;
+    int saved_errno = errno;
+    enum library library = functions[function].library;
+    if (!handles[library])
+        handles[library] = dlopen(sonames[library], RTLD_LAZY | RTLD_NOLOAD);
+    void *address = handles[library] ? real_dlsym()(handles[library], functions[function].symbol) : NULL;
+    if (!address)
+        dlerror();
+    errno = saved_errno;
+    return addresses[function] = address;
+}
+
+void *driver_address(enum driver_function function) {
+    void *address = addresses[function];
+    return address ? address : resolve(function);
+}
+
+int driver_missing(enum driver_function function) {
+    if (functions[function].library == NVML)
+        return NVML_ERROR_FUNCTION_NOT_FOUND;
+    return handles[CUDA] ? CUDA_ERROR_NOT_FOUND : CUDA_ERROR_NOT_INITIALIZED;
+}

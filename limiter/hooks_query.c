@@ -1,0 +1,67 @@
+// Makes CUDA and NVML report the limit as the GPU's size.
+#include "budget.h"
+#include "driver.h"
+#include "shares.h"
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
+    struct budget *budget = NULL;
+    CUresult result = REAL(cuDeviceTotalMem_v2, bytes, device);
+    if (result == CUDA_SUCCESS)
+        result = budget_of_device(device, &budget);
+    if (budget)
+        *bytes = budget_view(budget, *bytes, 0).total;
+    return result;
+}
+
+CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
+    struct budget *budget = NULL;
+    size_t real_available, real_total;
+    CUresult result = REAL(cuMemGetInfo_v2, &real_available, &real_total);
+    if (result == CUDA_SUCCESS)
+        result = budget_of_current_context(&budget);
+    if (result != CUDA_SUCCESS)
+        return result;
+    struct memory_view view = {.total = real_total, .available = real_available};
+    if (budget)
+        view = budget_view(budget, real_total, real_available);
+    if (available)
+        *available = view.available;
+    if (total)
+        *total = view.total;
+    return CUDA_SUCCESS;
+}
+
+static nvmlReturn_t budget_of_nvml_device(nvmlDevice_t device, struct budget **budget) {
+    char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
+    unsigned index = 0;
+    nvmlReturn_t result = REAL(nvmlDeviceGetUUID, device, uuid, sizeof uuid);
+    if (result != NVML_SUCCESS)
+        return result;
+    REAL(nvmlDeviceGetIndex, device, &index);
+    return budget_of_uuid(uuid, index, budget) ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+    struct budget *budget = NULL;
+    nvmlReturn_t result = REAL(nvmlDeviceGetMemoryInfo, device, memory);
+    if (result == NVML_SUCCESS)
+        result = budget_of_nvml_device(device, &budget);
+    if (budget) {
+        struct memory_view view = budget_view(budget, memory->total, memory->free);
+        *memory = (nvmlMemory_t){.total = view.total, .free = view.available, .used = view.used};
+    }
+    return result;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
+    struct budget *budget = NULL;
+    nvmlReturn_t result = REAL(nvmlDeviceGetMemoryInfo_v2, device, memory);
+    if (result == NVML_SUCCESS)
+        result = budget_of_nvml_device(device, &budget);
+    if (budget) {
+        struct memory_view view = budget_view(budget, memory->total - memory->reserved, memory->free);
+        *memory = (nvmlMemory_v2_t){
+            .version = memory->version, .total = view.total, .free = view.available, .used = view.used};
+    }
+    return result;
+}

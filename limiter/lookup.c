@@ -1,0 +1,79 @@
+// Hands out hooks to programs that look driver functions up at run time.
+#include <dlfcn.h>
+#include <string.h>
+
+#include "driver.h"
+
+enum {
+    LEGACY = CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+    PER_THREAD = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM,
+};
+
+static const struct hook {
+    const char *symbol, *base;
+    int since, stream;
+    enum driver_function function;
+    void *address;
+} hooks[] = {
+#define HOOK(library, symbol, base, since, stream, parameters) \
+    {#symbol, #base, since, stream, FN_##symbol, symbol},
+#define CALL(...)
+#include "hooks.def"
+};
+
+static const struct hook *const hooks_end = hooks + sizeof hooks / sizeof *hooks;
+
+static const struct hook *hook_named(const char *name) {
+    if (!name || (name[0] != 'c' && name[0] != 'n'))
+        return NULL;
+    for (const struct hook *hook = hooks; hook < hooks_end; hook++)
+        if (strcmp(hook->symbol, name) == 0)
+            return hook;
+    return NULL;
+}
+
+static void *hooked_dlsym(void *handle, const char *name) {
+    const struct hook *hook = hook_named(name);
+    void *real = driver_address(hook->function);
+    void *found = real_dlsym()(handle, name);
+    // A program that probes for a function must not find one that only the
+    // limiter has.
+    if (found == hook->address && !real)
+        return real_dlsym()(RTLD_NEXT, name);
+    return found && found == real ? hook->address : found;
+}
+
+// Called by dlsym_entry.S, which jumps to the result.
+dlsym_function *choose_dlsym(void *handle, const char *name) {
+    return handle != RTLD_NEXT && hook_named(name) ? hooked_dlsym : real_dlsym();
+}
+
+// The driver may answer with an inner address instead of the exported one, so
+// it is asked what it gives for this very variant.
+static int is_variant(const struct hook *hook, void *function) {
+    void *variant = NULL;
+    return function == driver_address(hook->function) ||
+           (REAL(cuGetProcAddress, hook->base, &variant, hook->since, hook->stream) == CUDA_SUCCESS &&
+            variant == function);
+}
+
+static CUresult substitute_hook(CUresult result, const char *name, void **function) {
+    if (result != CUDA_SUCCESS || !*function)
+        return result;
+    for (const struct hook *hook = hooks; hook < hooks_end; hook++) {
+        int named = strcmp(hook->base, name) == 0 || strcmp(hook->symbol, name) == 0;
+        if (named && is_variant(hook, *function)) {
+            *function = hook->address;
+            break;
+        }
+    }
+    return result;
+}
+
+CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
+    return substitute_hook(REAL(cuGetProcAddress, name, function, version, flags), name, function);
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
+    return substitute_hook(REAL(cuGetProcAddress_v2, name, function, version, flags, status), name, function);
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MIB (UINT64_C(1) << 20)
+
+// Reads "1073741824", "8192m", "8g", "8Gi" or "7.5G". All units are binary, as
+// in HAMi.
+bool parse_size(const char *text, uint64_t *bytes);
+
+static inline uint64_t saturating_add(uint64_t a, uint64_t b) {
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t smaller(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}

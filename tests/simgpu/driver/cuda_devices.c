@@ -1,0 +1,173 @@
+// libcuda.so.1: devices and contexts.
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cuda.h"
+
+static const struct sim_gpu *visible[MAX_GPUS];
+static int visible_count;
+static _Atomic bool initialised;
+static struct context primary[MAX_GPUS];
+static __thread CUcontext current;
+
+// As in CUDA, the list ends at its first entry that names no GPU.
+static void list_visible(void) {
+    const struct sim_machine *machine = sim_machine();
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    for (int i = 0; machine && !list && i < machine->count; i++)
+        visible[visible_count++] = &machine->gpus[i];
+    while (machine && list && *list && visible_count < machine->count) {
+        size_t length = strcspn(list, ",");
+        int found = *list >= '0' && *list <= '9' ? atoi(list) : machine->count;
+        for (int i = 0; length > 4 && i < machine->count; i++)
+            if (strncmp(machine->gpus[i].uuid, list, length) == 0)
+                found = i;
+        if (found >= machine->count)
+            break;
+        visible[visible_count++] = &machine->gpus[found];
+        list += length + (list[length] == ',');
+    }
+    for (int device = 0; device < visible_count; device++)
+        primary[device].device = device;
+}
+
+int cuInit(unsigned flags) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (flags)
+        return CUDA_ERROR_INVALID_VALUE;
+    pthread_once(&once, list_visible);
+    return (initialised = visible_count > 0) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+int gpu_of_device(int device, const struct sim_gpu **gpu) {
+    if (!initialised)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    if (device < 0 || device >= visible_count)
+        return CUDA_ERROR_INVALID_DEVICE;
+    *gpu = visible[device];
+    return CUDA_SUCCESS;
+}
+
+int gpu_of_current_context(const struct sim_gpu **gpu) {
+    int device;
+    TRY(cuCtxGetDevice(&device));
+    return gpu_of_device(device, gpu);
+}
+
+int cuDriverGetVersion(int *version) {
+    *version = sim_machine() ? sim_machine()->cuda_version : 0;
+    return CUDA_SUCCESS;
+}
+
+int cuDeviceGetCount(int *count) {
+    *count = visible_count;
+    return initialised ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+int cuDeviceGet(int *device, int ordinal) {
+    const struct sim_gpu *gpu;
+    return gpu_of_device(*device = ordinal, &gpu);
+}
+
+int cuDeviceGetName(char *name, int size, int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    snprintf(name, (size_t)size, "%s", gpu->product);
+    return CUDA_SUCCESS;
+}
+
+int cuDeviceGetUuid(unsigned char *uuid, int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    const char *digits = gpu->uuid + strlen("GPU");
+    for (int i = 0; i < 16; i++, digits += 2) {
+        digits += *digits == '-';
+        sscanf(digits, "%2hhx", &uuid[i]);
+    }
+    return CUDA_SUCCESS;
+}
+
+int cuDeviceTotalMem_v2(size_t *bytes, int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    *bytes = gpu->usable;
+    return CUDA_SUCCESS;
+}
+
+int cuCtxCreate_v2(CUcontext *context, unsigned flags, int device) {
+    const struct sim_gpu *gpu;
+    (void)flags;
+    TRY(gpu_of_device(device, &gpu));
+    *context = current = malloc(sizeof *current);
+    *current = (struct context){device, 1};
+    return CUDA_SUCCESS;
+}
+
+// The struct stays, so that another thread's stale handle gives an error.
+int cuCtxDestroy_v2(CUcontext context) {
+    if (!context || !context->retained || context == &primary[context->device])
+        return CUDA_ERROR_INVALID_CONTEXT;
+    free_context_memory(context);
+    context->retained = 0;
+    if (current == context)
+        current = NULL;
+    return CUDA_SUCCESS;
+}
+
+int cuCtxSetCurrent(CUcontext context) {
+    current = context;
+    return initialised ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+int cuCtxGetCurrent(CUcontext *context) {
+    *context = current;
+    return initialised ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+int cuCtxGetDevice(int *device) {
+    if (!initialised)
+        return CUDA_ERROR_NOT_INITIALIZED;
+    if (!current || !current->retained)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    *device = current->device;
+    return CUDA_SUCCESS;
+}
+
+int cuCtxSynchronize(void) {
+    int device;
+    return cuCtxGetDevice(&device);
+}
+
+int cuDevicePrimaryCtxRetain(CUcontext *context, int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    (*context = &primary[device])->retained++;
+    return CUDA_SUCCESS;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    if (!primary[device].retained)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (--primary[device].retained == 0)
+        free_context_memory(&primary[device]);
+    return CUDA_SUCCESS;
+}
+
+int cuDevicePrimaryCtxReset_v2(int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    free_context_memory(&primary[device]);
+    return CUDA_SUCCESS;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    *flags = 0;
+    *active = primary[device].retained > 0;
+    return CUDA_SUCCESS;
+}

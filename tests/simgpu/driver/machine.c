@@ -1,0 +1,75 @@
+#include "machine.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct sim_machine machine;
+
+// The library is in <root>/usr/lib64, on the host and in containers alike.
+static bool find_root(char root[PATH_MAX]) {
+    Dl_info self;
+    char path[PATH_MAX];
+    if (!dladdr(&machine, &self) || !realpath(self.dli_fname, path))
+        return false;
+    snprintf(root, PATH_MAX, "%s", dirname(dirname(dirname(path))));
+    return true;
+}
+
+static bool has_device(const char *root, const char *name) {
+    char path[2 * PATH_MAX + 256];
+    snprintf(path, sizeof path, "%s/dev/nvidia%s", root, name);
+    return access(path, F_OK) == 0;
+}
+
+static bool read_gpu(FILE *file, struct sim_gpu *gpu, int count) {
+    if (fscanf(file, " %95s %31s %" SCNu64 " %" SCNu64 " %d %d %d %d %d %95[^\n]", gpu->uuid, gpu->bus_id, &gpu->usable,
+               &gpu->reserved, &gpu->major_capability, &gpu->minor_capability, &gpu->cores, &gpu->pcie_generation,
+               &gpu->switch_links, gpu->product) != 10)
+        return false;
+    for (int peer = 0; peer < count; peer++)
+        if (fscanf(file, "%d:%d", &gpu->pcie_level[peer], &gpu->nvlinks[peer]) != 2)
+            return false;
+    return true;
+}
+
+// The description and the shared memory pose as a firmware file and as the
+// persistence daemon's socket, which NVIDIA's CDI specs carry into containers.
+static bool load(void) {
+    char root[PATH_MAX], path[PATH_MAX + 128];
+    if (!find_root(root) || !has_device(root, "ctl"))
+        return false;
+    snprintf(machine.memory_path, sizeof machine.memory_path, "%s/run/nvidia-persistenced/socket", root);
+    snprintf(path, sizeof path, "%s/lib/firmware/nvidia/" DRIVER_VERSION "/gsp_machine.bin", root);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    int count = machine.count = 0;
+    bool read = fscanf(file, "%d %d %d", &machine.cuda_version, &machine.minimal, &count) == 3 && count <= MAX_GPUS;
+    for (int minor = 0; read && minor < count; minor++) {
+        struct sim_gpu *gpu = &machine.gpus[machine.count];
+        read = read_gpu(file, gpu, count);
+        gpu->minor = minor;
+        snprintf(path, sizeof path, "%d", minor);
+        machine.count += has_device(root, path);
+    }
+    fclose(file);
+    snprintf(machine.driver_version, sizeof machine.driver_version, DRIVER_VERSION);
+    return read;
+}
+
+const struct sim_machine *sim_machine(void) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static _Atomic bool loaded;
+    if (!loaded) {
+        pthread_mutex_lock(&mutex);
+        loaded = loaded || load();
+        pthread_mutex_unlock(&mutex);
+    }
+    return loaded ? &machine : NULL;
+}

@@ -1,0 +1,34 @@
+// The simulated machine, which both libraries read from the driver root that
+// they were loaded from.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+enum { MAX_GPUS = 64 };
+
+struct sim_gpu {
+    int minor;
+    char uuid[96], bus_id[32], product[96];
+    uint64_t usable, reserved;
+    int major_capability, minor_capability, cores, pcie_generation;
+    // To each GPU, by minor number.
+    int pcie_level[MAX_GPUS], nvlinks[MAX_GPUS];
+    int switch_links;
+};
+
+struct sim_machine {
+    char driver_version[32];
+    int cuda_version;
+    // Optional calls answer NOT_SUPPORTED, as on consumer cards.
+    int minimal;
+    // Only the GPUs whose device nodes this process can see.
+    int count;
+    struct sim_gpu gpus[MAX_GPUS];
+    char memory_path[4200];
+};
+
+// Returns NULL where the driver is not loaded: there is no /dev/nvidiactl.
+const struct sim_machine *sim_machine(void);

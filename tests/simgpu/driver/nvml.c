@@ -1,0 +1,218 @@
+// libnvidia-ml.so.1: what discovery, nvcdi and tenants ask of NVML.
+#include <stdio.h>
+#include <string.h>
+
+#include "memory.h"
+
+enum { SUCCESS, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE, DRIVER_NOT_LOADED = 9 };
+enum { LINK_TO_GPU = 0, LINK_TO_SWITCH = 2, MAX_LINKS = 18 };
+
+typedef const struct sim_gpu *device_t;
+
+typedef struct {
+    char bus_id_legacy[16];
+    unsigned domain, bus, device, device_id, subsystem_id;
+    char bus_id[32];
+} pci_info;
+
+static const struct sim_machine *machine;
+
+#define REQUIRED(condition)         \
+    if (!machine)                   \
+        return UNINITIALIZED;       \
+    if (!(condition))               \
+        return INVALID_ARGUMENT
+
+#define OPTIONAL(condition) \
+    REQUIRED(condition);    \
+    if (machine->minimal)   \
+        return NOT_SUPPORTED
+
+static int copy_text(char *target, unsigned size, const char *text) {
+    return (unsigned)snprintf(target, size, "%s", text) < size ? SUCCESS : INSUFFICIENT_SIZE;
+}
+
+EXPORT int nvmlInit_v2(void) {
+    return (machine = sim_machine()) ? SUCCESS : DRIVER_NOT_LOADED;
+}
+
+EXPORT int nvmlShutdown(void) {
+    return machine ? SUCCESS : UNINITIALIZED;
+}
+
+EXPORT const char *nvmlErrorString(int result) {
+    static const char *const texts[] = {
+        [SUCCESS] = "Success",           [UNINITIALIZED] = "Uninitialized",
+        [INVALID_ARGUMENT] = "Invalid Argument", [NOT_SUPPORTED] = "Not Supported",
+        [NOT_FOUND] = "Not Found",       [INSUFFICIENT_SIZE] = "Insufficient Size",
+        [DRIVER_NOT_LOADED] = "Driver Not Loaded",
+    };
+    return result >= 0 && result <= DRIVER_NOT_LOADED && texts[result] ? texts[result] : "Unknown Error";
+}
+
+EXPORT int nvmlSystemGetDriverVersion(char *version, unsigned size) {
+    REQUIRED(version);
+    return copy_text(version, size, machine->driver_version);
+}
+
+EXPORT int nvmlSystemGetCudaDriverVersion(int *version) {
+    REQUIRED(version);
+    *version = machine->cuda_version;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetCount_v2(unsigned *count) {
+    REQUIRED(count);
+    *count = (unsigned)machine->count;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned index, device_t *device) {
+    REQUIRED(device && index < (unsigned)machine->count);
+    *device = &machine->gpus[index];
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetHandleByUUID(const char *uuid, device_t *device) {
+    REQUIRED(uuid && device);
+    for (int i = 0; i < machine->count; i++)
+        if (strcmp(machine->gpus[i].uuid, uuid) == 0)
+            return nvmlDeviceGetHandleByIndex_v2((unsigned)i, device);
+    return NOT_FOUND;
+}
+
+EXPORT int nvmlDeviceGetIndex(device_t device, unsigned *index) {
+    REQUIRED(device && index);
+    *index = (unsigned)(device - machine->gpus);
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetMinorNumber(device_t device, unsigned *minor) {
+    REQUIRED(device && minor);
+    *minor = (unsigned)device->minor;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetUUID(device_t device, char *uuid, unsigned size) {
+    REQUIRED(device && uuid);
+    return copy_text(uuid, size, device->uuid);
+}
+
+EXPORT int nvmlDeviceGetName(device_t device, char *name, unsigned size) {
+    REQUIRED(device && name);
+    return copy_text(name, size, device->product);
+}
+
+EXPORT int nvmlDeviceIsMigDeviceHandle(device_t device, unsigned *is_mig) {
+    REQUIRED(device && is_mig);
+    *is_mig = 0;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetMigMode(device_t device, unsigned *current, unsigned *pending) {
+    OPTIONAL(device && current && pending);
+    *current = *pending = 0;
+    return SUCCESS;
+}
+
+// Total, free, used. The first version counts reserved memory as used.
+EXPORT int nvmlDeviceGetMemoryInfo(device_t device, uint64_t memory[3]) {
+    REQUIRED(device && memory);
+    uint64_t used = sim_memory_used(device);
+    memory[0] = device->usable + device->reserved;
+    memory[1] = device->usable - used;
+    memory[2] = used + device->reserved;
+    return SUCCESS;
+}
+
+// Version, total, reserved, free, used.
+EXPORT int nvmlDeviceGetMemoryInfo_v2(device_t device, uint64_t memory[5]) {
+    OPTIONAL(device && memory);
+    uint64_t used = sim_memory_used(device);
+    memory[1] = device->usable + device->reserved;
+    memory[2] = device->reserved;
+    memory[3] = device->usable - used;
+    memory[4] = used;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetCudaComputeCapability(device_t device, int *major, int *minor) {
+    REQUIRED(device && major && minor);
+    *major = device->major_capability;
+    *minor = device->minor_capability;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetNumGpuCores(device_t device, unsigned *cores) {
+    OPTIONAL(device && cores);
+    *cores = (unsigned)device->cores;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetMaxPcieLinkGeneration(device_t device, unsigned *generation) {
+    OPTIONAL(device && generation);
+    *generation = (unsigned)device->pcie_generation;
+    return SUCCESS;
+}
+
+static int fill_pci_info(pci_info *info, const char *bus_id) {
+    *info = (pci_info){0};
+    sscanf(bus_id, "%x:%x:%x", &info->domain, &info->bus, &info->device);
+    snprintf(info->bus_id, sizeof info->bus_id, "%08X:%02X:%02X.0", info->domain, info->bus, info->device);
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetPciInfo_v3(device_t device, pci_info *info) {
+    REQUIRED(device && info);
+    return fill_pci_info(info, device->bus_id);
+}
+
+EXPORT int nvmlDeviceGetTopologyCommonAncestor(device_t a, device_t b, int *level) {
+    OPTIONAL(a && b && level);
+    *level = a->pcie_level[b->minor];
+    return SUCCESS;
+}
+
+// Returns whether a link is up, and its far end: a GPU, or NULL for a switch.
+static bool follow_link(device_t device, unsigned link, device_t *peer) {
+    *peer = NULL;
+    if (device->switch_links)
+        return link < (unsigned)device->switch_links;
+    for (int i = 0; i < machine->count; i++) {
+        unsigned links = (unsigned)device->nvlinks[machine->gpus[i].minor];
+        if (link < links) {
+            *peer = &machine->gpus[i];
+            return true;
+        }
+        link -= links;
+    }
+    return false;
+}
+
+EXPORT int nvmlDeviceGetNvLinkState(device_t device, unsigned link, unsigned *up) {
+    device_t peer;
+    OPTIONAL(device && up && link < MAX_LINKS);
+    *up = follow_link(device, link, &peer);
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetNvLinkRemoteDeviceType(device_t device, unsigned link, unsigned *type) {
+    device_t peer;
+    OPTIONAL(device && type && link < MAX_LINKS);
+    if (!follow_link(device, link, &peer))
+        return NOT_SUPPORTED;
+    *type = peer ? LINK_TO_GPU : LINK_TO_SWITCH;
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetNvLinkRemotePciInfo_v2(device_t device, unsigned link, pci_info *info) {
+    device_t peer;
+    OPTIONAL(device && info && link < MAX_LINKS);
+    *info = (pci_info){0};
+    return follow_link(device, link, &peer) ? fill_pci_info(info, peer ? peer->bus_id : "0000:fe:00.0") : SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetGpuFabricInfo(device_t device, void *info) {
+    REQUIRED(device && info);
+    return NOT_SUPPORTED;
+}

@@ -1,0 +1,115 @@
+// Package simgpu makes driver roots for simulated machines.
+package simgpu
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/tests/checkout"
+)
+
+// ReservedMi is what the simulated driver keeps for itself on each GPU.
+const ReservedMi = 512
+
+// Options are the ways in which a driver can differ.
+type Options struct {
+	// Minimal makes optional NVML calls answer NOT_SUPPORTED.
+	Minimal bool
+}
+
+// LibraryFolder is where a driver root has its libraries.
+func LibraryFolder(root string) string { return filepath.Join(root, "usr/lib64") }
+
+// SysfsRoot is where a driver root has its sysfs.
+func SysfsRoot(root string) string { return filepath.Join(root, "sys") }
+
+// Create makes the driver root of a machine. Without the right to make device
+// nodes it makes plain files, which serve for all but CDI.
+func Create(root string, machine gpu.Machine, options Options) error {
+	if err := checkout.Make("simgpu"); err != nil {
+		return err
+	}
+	version := machine.DriverVersion
+	errs := []error{
+		write(filepath.Join(root, "lib/firmware/nvidia", version, "gsp_machine.bin"), describe(machine, options), 0o644),
+		write(filepath.Join(root, "run/nvidia-persistenced/socket"), nil, 0o666),
+	}
+	for _, name := range []string{"libcuda.so", "libnvidia-ml.so"} {
+		library, err := os.ReadFile(checkout.Path("bin/simgpu", name+"."+version))
+		path := filepath.Join(LibraryFolder(root), name)
+		errs = append(errs, err, write(path+"."+version, library, 0o755), os.Symlink(name+"."+version, path+".1"))
+	}
+	devices := []string{"ctl", "-uvm", "-uvm-tools"}
+	for _, card := range machine.GPUs {
+		devices = append(devices, fmt.Sprint(card.Index))
+		errs = append(errs, addToSysfs(SysfsRoot(root), card))
+	}
+	for _, name := range devices {
+		errs = append(errs, makeDevice(filepath.Join(root, "dev/nvidia"+name)))
+	}
+	return errors.Join(errs...)
+}
+
+func write(path string, content []byte, mode os.FileMode) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, mode), os.Chmod(path, mode))
+}
+
+// makeDevice uses the numbers of /dev/null, so that no real card is reachable.
+func makeDevice(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if unix.Mknod(path, unix.S_IFCHR, int(unix.Mkdev(1, 3))) == nil {
+		return os.Chmod(path, 0o666)
+	}
+	return write(path, nil, 0o666)
+}
+
+func addToSysfs(sysfs string, card gpu.GPU) error {
+	device := filepath.Join("devices", card.PCIeRoot, card.PCIBusID)
+	numa := -1
+	if card.NUMANode != nil {
+		numa = *card.NUMANode
+	}
+	return errors.Join(
+		write(filepath.Join(sysfs, device, "numa_node"), fmt.Appendln(nil, numa), 0o644),
+		os.MkdirAll(filepath.Join(sysfs, "bus/pci/devices"), 0o755),
+		os.Symlink(filepath.Join("../../..", device), filepath.Join(sysfs, "bus/pci/devices", card.PCIBusID)))
+}
+
+// describe writes what driver/machine.c reads.
+func describe(machine gpu.Machine, options Options) []byte {
+	var major, minor, minimal int
+	_, _ = fmt.Sscanf(machine.CUDADriverVersion, "%d.%d", &major, &minor)
+	reserved := int64(ReservedMi * gpu.Mi)
+	if options.Minimal {
+		minimal, reserved = 1, 0
+	}
+	var text bytes.Buffer
+	fmt.Fprintln(&text, 1000*major+10*minor, minimal, len(machine.GPUs))
+	for _, card := range machine.GPUs {
+		var row []any
+		direct := 0
+		for _, peer := range machine.GPUs {
+			link := machine.Links.Between(card.Index, peer.Index)
+			// NVML counts from 0 for one board to 50 for SYS.
+			row = append(row, fmt.Sprintf("%d:%d", 10*(gpu.SameBoard-link.PCIe), link.NVLinks))
+			direct += int(link.NVLinks)
+		}
+		switchLinks := 0
+		if direct > card.NVLinks {
+			switchLinks = card.NVLinks
+		}
+		capability := card.ComputeCapability
+		fmt.Fprintln(&text, card.UUID, card.PCIBusID, card.MemoryMi*gpu.Mi, reserved, capability.Major, capability.Minor,
+			card.Multiprocessors*capability.CoresPerMultiprocessor(), card.PCIeGeneration, switchLinks, card.Product)
+		fmt.Fprintln(&text, row...)
+	}
+	return text.Bytes()
+}

@@ -1,0 +1,235 @@
+// A CUDA driver-API program for pods and tests. Each argument is a command, and
+// "-" reads more from standard input. Each command prints a line that starts
+// with itself. Sizes are in MiB.
+//
+//   info            the GPUs' UUIDs, and the size of the current one
+//   memory          used and free, as CUDA and NVML report them
+//   device=N        makes GPU N current
+//   fill            allocates until refused
+//   alloc=MiB       also managed, pitch, async, async-ptsz, pool, pool-ptsz
+//   free            frees the last of those; also free-async, free-async-ptsz
+//   create=MiB      cuMemCreate; also create-host, then map, retain, release, unmap
+//   context         makes a new context; also destroy, reset, release-primary
+//   churn=N         N threads allocate and free 1 MiB at a time
+//   fork            leaves a child that sleeps for 20 s
+//   work            writes and reads memory each second, until it is stopped
+#include <err.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "binding.h"
+
+#define MIB ((size_t)1 << 20)
+
+static int device;
+static CUcontext context;
+static CUdeviceptr pointers[65536], mapping;
+static size_t pointer_count, handle_bytes;
+static CUhandle handle;
+
+static const char *name_of(int result) {
+    const char *name = NULL;
+    cuda.cuGetErrorName(result, &name);
+    return name ? name : "an unknown error";
+}
+
+static int use_device(size_t ordinal) {
+    int result = cuda.cuDevicePrimaryCtxRetain(&context, device = (int)ordinal);
+    return result ? result : cuda.cuCtxSetCurrent(context);
+}
+
+static void format_uuid(int ordinal, char *text) {
+    unsigned char uuid[16] = {0};
+    cuda.cuDeviceGetUuid(uuid, ordinal);
+    const unsigned char *next = uuid;
+    for (const char *layout = "GPU-xxxx-xx-xx-xx-xxxxxx"; *layout; layout++)
+        text += *layout == 'x' ? sprintf(text, "%02x", *next++) : sprintf(text, "%c", *layout);
+}
+
+// Total, free and used by the first version of the call, then by the second.
+static void read_nvml(unsigned long long first[3], unsigned long long second[5]) {
+    const char *library = "libnvidia-ml.so.1";
+    int (*init)(void) = find_function(library, "nvmlInit_v2");
+    int (*by_uuid)(const char *, void **) = find_function(library, "nvmlDeviceGetHandleByUUID");
+    int (*memory)(void *, void *) = find_function(library, "nvmlDeviceGetMemoryInfo");
+    int (*memory_v2)(void *, void *) = find_function(library, "nvmlDeviceGetMemoryInfo_v2");
+    char uuid[48];
+    void *gpu;
+    format_uuid(device, uuid);
+    second[0] = 5 * sizeof *second | 2 << 24;
+    if (init() || by_uuid(uuid, &gpu) || memory(gpu, first) || memory_v2(gpu, second))
+        errx(1, "NVML can't report on %s", uuid);
+}
+
+static int print_info(void) {
+    int count = 0;
+    size_t size = 0, available, total = 0;
+    unsigned long long first[3], second[5];
+    cuda.cuDeviceGetCount(&count);
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        char uuid[48];
+        format_uuid(ordinal, uuid);
+        printf("%s%s", ordinal ? "," : " gpus=", uuid);
+    }
+    cuda.cuDeviceTotalMem_v2(&size, device);
+    int result = cuda.cuMemGetInfo_v2(&available, &total);
+    read_nvml(first, second);
+    printf(" size=%zu cuda=%zu nvml=%llu nvml1=%llu", size / MIB, total / MIB, (second[1] - second[2]) / MIB, first[0] / MIB);
+    return result;
+}
+
+static int print_memory(void) {
+    size_t available = 0, total = 0;
+    unsigned long long first[3], second[5];
+    int result = cuda.cuMemGetInfo_v2(&available, &total);
+    read_nvml(first, second);
+    printf(" free=%zu nvml-free=%llu nvml-used=%llu", available / MIB, second[3] / MIB, second[4] / MIB);
+    return result;
+}
+
+static int keep(int result) {
+    if (result == CUDA_SUCCESS && ++pointer_count == sizeof pointers / sizeof *pointers)
+        errx(1, "too many allocations");
+    return result;
+}
+
+static int fill(void) {
+    size_t got = 0;
+    int result = CUDA_SUCCESS;
+    for (size_t chunk = 1024; chunk; chunk /= 32)
+        while ((result = keep(cuda.cuMemAlloc_v2(&pointers[pointer_count], chunk * MIB))) == CUDA_SUCCESS)
+            got += chunk;
+    printf(" got=%zu", got);
+    return result;
+}
+
+static void *churn(void *unused) {
+    intptr_t result = cuda.cuCtxSetCurrent(context);
+    CUdeviceptr pointer;
+    for (int i = 0; i < 500 && !result; i++)
+        if (!(result = cuda.cuMemAlloc_v2(&pointer, MIB)))
+            result = cuda.cuMemFree_v2(pointer);
+    return result ? (void *)result : unused;
+}
+
+static int churn_in_threads(size_t count) {
+    pthread_t threads[count];
+    void *result, *worst = NULL;
+    for (size_t i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, churn, NULL);
+    for (size_t i = 0; i < count; i++)
+        if (pthread_join(threads[i], &result) == 0 && result)
+            worst = result;
+    return (int)(intptr_t)worst;
+}
+
+static int leave_child(void) {
+    fflush(stdout);
+    if (fork() == 0) {
+        close(STDOUT_FILENO);
+        close(STDERR_FILENO);
+        sleep(20);
+        _exit(0);
+    }
+    return CUDA_SUCCESS;
+}
+
+static int work(void) {
+    int result = pointer_count ? CUDA_SUCCESS : keep(cuda.cuMemAlloc_v2(pointers, MIB));
+    for (unsigned round = 1; result == CUDA_SUCCESS; round++, sleep(1)) {
+        unsigned char written = (unsigned char)round, read = 0;
+        if ((result = cuda.cuMemsetD8_v2(pointers[0], written, 4096)) || (result = cuda.cuMemcpyDtoH_v2(&read, pointers[0], 1)))
+            break;
+        if (read != written)
+            errx(1, "device memory holds %d, not %d", read, written);
+        printf(" round=%u CUDA_SUCCESS\nwork:", round);
+    }
+    return result;
+}
+
+static int create(size_t bytes, int location) {
+    CUmemAllocationProp properties = {.type = 1, .location_type = location, .location_id = location == LOCATION_DEVICE ? device : 0};
+    return cuda.cuMemCreate(&handle, handle_bytes = bytes, &properties, 0);
+}
+
+static int map(void) {
+    int result = cuda.cuMemAddressReserve(&mapping, handle_bytes, 0, 0, 0);
+    return result ? result : cuda.cuMemMap(mapping, handle_bytes, 0, handle, 0);
+}
+
+static int execute(const char *name, size_t number) {
+    size_t bytes = number * MIB, pitch;
+    CUdeviceptr *next = &pointers[pointer_count];
+    void *pool = NULL;
+    cuda.cuDeviceGetDefaultMemPool(&pool, device);
+#define ON(command, action)         \
+    if (strcmp(name, command) == 0) \
+    return action
+#define LAST (pointer_count ? pointers[--pointer_count] : 0)
+    ON("info", print_info());
+    ON("memory", print_memory());
+    ON("device", use_device(number));
+    ON("fill", fill());
+    ON("alloc", keep(cuda.cuMemAlloc_v2(next, bytes)));
+    ON("managed", keep(cuda.cuMemAllocManaged(next, bytes, 1)));
+    // Rows of 1000 bytes, which the driver pads to 1024.
+    ON("pitch", keep(cuda.cuMemAllocPitch_v2(next, &pitch, 1000, bytes / 1024, 4)));
+    ON("async", keep(cuda.cuMemAllocAsync(next, bytes, NULL)));
+    ON("async-ptsz", keep(cuda.cuMemAllocAsync_ptsz(next, bytes, NULL)));
+    ON("pool", keep(cuda.cuMemAllocFromPoolAsync(next, bytes, pool, NULL)));
+    ON("pool-ptsz", keep(cuda.cuMemAllocFromPoolAsync_ptsz(next, bytes, pool, NULL)));
+    ON("free", cuda.cuMemFree_v2(LAST));
+    ON("free-async", cuda.cuMemFreeAsync(LAST, NULL));
+    ON("free-async-ptsz", cuda.cuMemFreeAsync_ptsz(LAST, NULL));
+    ON("create", create(bytes, LOCATION_DEVICE));
+    ON("create-host", create(bytes, LOCATION_HOST_NUMA));
+    ON("map", map());
+    ON("retain", cuda.cuMemRetainAllocationHandle(&handle, (void *)mapping));
+    ON("release", cuda.cuMemRelease(handle));
+    ON("unmap", cuda.cuMemUnmap(mapping, handle_bytes));
+    ON("context", cuda.cuCtxCreate_v2(&context, 0, device));
+    ON("destroy", cuda.cuCtxDestroy_v2(context));
+    ON("reset", cuda.cuDevicePrimaryCtxReset_v2(device));
+    ON("release-primary", cuda.cuDevicePrimaryCtxRelease_v2(device));
+    ON("churn", churn_in_threads(number));
+    ON("fork", leave_child());
+    ON("work", work());
+    errx(2, "unknown command \"%s\"", name);
+}
+
+static void run(char *command) {
+    printf("%s:", command);
+    char *number = strchr(command, '=');
+    if (number)
+        *number++ = '\0';
+    printf(" %s\n", name_of(execute(command, number ? strtoull(number, NULL, 10) : 0)));
+}
+
+// The first process of a container gets no default handlers.
+static void stop(int signal_number) {
+    (void)signal_number;
+    _exit(0);
+}
+
+int main(int count, char **arguments) {
+    signal(SIGTERM, stop);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    int first = 1 + (count > 1 && strncmp(arguments[1], "--", 2) == 0);
+    bind_cuda(first == 2 ? arguments[1] + 2 : "dlsym");
+    int result = cuda.cuInit(0);
+    if (result || (result = use_device(0)))
+        errx(1, "starting CUDA: %s", name_of(result));
+    for (int i = first; i < count; i++) {
+        char line[128];
+        if (strcmp(arguments[i], "-") != 0)
+            run(arguments[i]);
+        else
+            while (scanf("%127s", line) == 1)
+                run(line);
+    }
+    return 0;
+}
