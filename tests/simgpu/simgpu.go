@@ -17,6 +17,9 @@ import (
 // ReservedMi is what the simulated driver keeps for itself on each GPU.
 const ReservedMi = 512
 
+// memoryTableSize is that of the table in driver/memory.c.
+const memoryTableSize = 8 + 2048*64*8
+
 // Options are the ways in which a driver can differ.
 type Options struct {
 	// Minimal makes optional NVML calls answer NOT_SUPPORTED.
@@ -38,7 +41,7 @@ func Create(root string, machine gpu.Machine, options Options) error {
 	version := machine.DriverVersion
 	errs := []error{
 		write(filepath.Join(root, "lib/firmware/nvidia", version, "gsp_machine.bin"), describe(machine, options), 0o644),
-		write(filepath.Join(root, "run/nvidia-persistenced/socket"), nil, 0o666),
+		write(filepath.Join(root, "run/nvidia-persistenced/socket"), make([]byte, memoryTableSize), 0o666),
 	}
 	for _, name := range []string{"libcuda.so", "libnvidia-ml.so"} {
 		library, err := os.ReadFile(checkout.Path("bin/simgpu", name+"."+version))

@@ -21,6 +21,7 @@ struct table {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table *table;
 static int file = -1, own_row = -1;
+static bool writable;
 
 static bool lock_byte(int command, short type, int byte) {
     struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
@@ -44,15 +45,18 @@ static void enter(void) {
     pthread_mutex_lock(&mutex);
     if (!table) {
         const char *path = sim_machine()->memory_path;
-        file = open(path, O_RDWR | O_CLOEXEC);
-        if (file < 0 || ftruncate(file, sizeof *table) != 0 ||
-            (table = mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED) {
+        // kerf-node has the driver root read-only, and only looks.
+        writable = (file = open(path, O_RDWR | O_CLOEXEC)) >= 0;
+        if (!writable)
+            file = open(path, O_RDONLY | O_CLOEXEC);
+        if (file < 0 || lseek(file, 0, SEEK_END) < (off_t)sizeof *table ||
+            (table = mmap(NULL, sizeof *table, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, file, 0)) == MAP_FAILED) {
             perror(path);
             abort();
         }
         pthread_atfork(NULL, NULL, detach_in_child);
     }
-    lock_byte(F_OFD_SETLKW, F_WRLCK, MAX_PROCESSES);
+    lock_byte(F_OFD_SETLKW, writable ? F_WRLCK : F_RDLCK, MAX_PROCESSES);
 }
 
 static void leave(void) {
@@ -75,9 +79,10 @@ static uint64_t add_up(const struct sim_gpu *gpu, bool only_living) {
     uint64_t used = 0;
     for (int row = 0; (uint64_t)row < table->rows; row++) {
         uint64_t *held = &table->held[row][gpu->minor];
-        if (only_living && *held && row != own_row && lock_byte(F_OFD_GETLK, F_WRLCK, row))
+        if (!(only_living && *held && row != own_row && lock_byte(F_OFD_GETLK, F_WRLCK, row)))
+            used += *held;
+        else if (writable)
             *held = 0;
-        used += *held;
     }
     return used;
 }

@@ -1,0 +1,74 @@
+{{/* A cluster has one driver of this name, so object names don't vary with the release. */}}
+
+{{- define "kerf.selector" -}}
+app.kubernetes.io/name: kerf
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{- define "kerf.labels" -}}
+labels:
+  app.kubernetes.io/name: kerf
+  app.kubernetes.io/instance: {{ .Release.Name }}
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "kerf.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{- define "kerf.probes" -}}
+livenessProbe:
+  httpGet: {path: /healthz, port: probes}
+  periodSeconds: 10
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: probes}
+  periodSeconds: 2
+  timeoutSeconds: 5
+{{- end }}
+
+{{/* Takes the root context and the values of one component. */}}
+{{- define "kerf.scheduling" -}}
+{{- $root := index . 0 }}{{ $values := index . 1 -}}
+nodeSelector: {{ merge (dict) ($values.nodeSelector | default dict) (dict "kubernetes.io/os" "linux") | toJson }}
+{{- range $key, $value := merge (pick $values "runtimeClassName" "priorityClassName" "affinity" "tolerations") (pick $root.Values "imagePullSecrets") }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* A service account, bound to the ClusterRole of the same name. */}}
+{{- define "kerf.account" -}}
+{{- $root := index . 0 }}{{ $name := index . 1 -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $root.Release.Namespace }}
+  {{- include "kerf.labels" $root | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  {{- include "kerf.labels" $root | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}
+
+{{/* Puts the admission policy of the same name in force. */}}
+{{- define "kerf.binding" -}}
+{{- $root := index . 0 }}{{ $name := index . 1 -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  {{- include "kerf.labels" $root | nindent 2 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,57 @@
+{{- define "kerf.newAllocations" -}}
+matchConstraints:
+  resourceRules:
+    - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceclaims/status], operations: [UPDATE]}
+matchConditions:
+  - name: allocates-kerf-devices
+    expression: >-
+      !oldObject.?status.?allocation.hasValue() &&
+      object.?status.?allocation.?devices.?results.orValue([]).exists(result, result.driver == "gpu.kerf.dev")
+{{- end }}
+{{- if .Values.controller.enabled }}
+# There are two policies because a missing Lease must neither let anyone
+# allocate, nor block the claims of other drivers.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kerf-only-controller-allocates
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  {{- include "kerf.newAllocations" . | nindent 2 }}
+  validations:
+    - expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-controller"
+      message: only kerf-controller allocates gpu.kerf.dev devices; the pod starts once it has
+      reason: Forbidden
+---
+{{ include "kerf.binding" (list . "kerf-only-controller-allocates") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kerf-only-leader-allocates
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
+  {{- include "kerf.newAllocations" . | nindent 2 }}
+  variables:
+    - name: holdsLease
+      expression: >-
+        params.spec.?holderIdentity.orValue("") in request.userInfo.extra[?"authentication.kubernetes.io/pod-name"].orValue([])
+    # The API server's copy of the Lease lags, and stops changing once a policy
+    # that used it is deleted. A leader states the version at which it took over.
+    - name: manager
+      expression: dyn(request.options).?fieldManager.orValue("")
+    - name: newerThanLease
+      expression: >-
+        variables.manager.matches("^kerf-controller@[0-9]{1,18}$") &&
+        int(variables.manager.split("@")[1]) > int(dyn(params.metadata).resourceVersion)
+  validations:
+    - expression: >-
+        request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:kerf-controller" ||
+        variables.holdsLease || variables.newerThanLease
+      message: only the kerf-controller that holds the Lease allocates gpu.kerf.dev devices
+      reason: Forbidden
+---
+{{ include "kerf.binding" (list . "kerf-only-leader-allocates") }}
+  paramRef: {name: kerf-controller, namespace: {{ .Release.Namespace | quote }}, parameterNotFoundAction: Allow}
+{{- end }}

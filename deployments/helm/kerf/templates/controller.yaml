@@ -1,0 +1,58 @@
+{{- if .Values.controller.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kerf-controller
+  namespace: {{ .Release.Namespace }}
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      {{- include "kerf.selector" "controller" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "kerf.selector" "controller" | nindent 8 }}
+    spec:
+      serviceAccountName: kerf-controller
+      {{- include "kerf.scheduling" (list . .Values.controller) | nindent 6 }}
+      {{- if not .Values.controller.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "kerf.selector" "controller" | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: controller
+          {{- include "kerf.image" . | nindent 10 }}
+          command: [kerf-controller]
+          args:
+            - --default-policy={{ .Values.defaultPolicy }}
+            - --max-ungated={{ .Values.controller.maxUngated | int }}
+            - --ungate-after={{ .Values.controller.ungateAfter }}
+            - --verbosity={{ .Values.verbosity | default 0 }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: webhook, containerPort: 9443}
+            - {name: probes, containerPort: 8081}
+          {{- include "kerf.probes" . | nindent 10 }}
+          resources: {{ toJson .Values.controller.resources }}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: {{ .Values.controller.seccompProfile }}}
+{{- end }}

@@ -1,0 +1,9 @@
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: gpu.kerf.dev
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  selectors:
+    - cel:
+        expression: device.driver == "gpu.kerf.dev"

@@ -1,0 +1,56 @@
+image:
+  # `make image` builds it. Push it to a registry that your nodes can reach.
+  repository: kerf
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The policy of claims that name none: Pack, Spread or Topology.
+defaultPolicy: Pack
+
+# Where the NVIDIA driver is on the nodes. The GPU Operator puts it in
+# /run/nvidia/driver.
+driverRoot: /
+# The folder that has dev/nvidia*. Default: driverRoot.
+devRoot: ""
+sysfsRoot: /sys
+kubeletDir: /var/lib/kubelet
+# Where the container runtime reads CDI specs.
+cdiDir: /var/run/cdi
+
+# How many tenants one GPU takes.
+slots: 10
+
+# From 0 to 6.
+verbosity: 0
+
+node:
+  runtimeClassName: ""
+  # It idles on nodes with no GPU, so a selector only saves memory.
+  nodeSelector: {}
+  affinity: {}
+  tolerations:
+    - key: nvidia.com/gpu
+      operator: Exists
+  priorityClassName: system-node-critical
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+controller:
+  # false is native mode: the stock scheduler allocates.
+  enabled: true
+  replicas: 2
+  # Autoscalers ignore gated pods, so up to maxUngated pods that have waited for
+  # ungateAfter lose their gate.
+  maxUngated: 10
+  ungateAfter: 30s
+  runtimeClassName: ""
+  nodeSelector: {}
+  # Default: prefer different nodes.
+  affinity: {}
+  tolerations: []
+  priorityClassName: system-cluster-critical
+  seccompProfile: RuntimeDefault
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}

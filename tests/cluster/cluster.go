@@ -1,0 +1,154 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/kerf-gpu/kerf/internal/fleet"
+)
+
+// Cluster is a running Kubernetes. It ends with the process.
+type Cluster struct {
+	Client kubernetes.Interface
+	Config *rest.Config
+	// Node is the one with the kubelet, if there is one.
+	Node fleet.Node
+
+	folder, tools string
+	// ctx ends when one of the cluster's programs does.
+	ctx       context.Context
+	fail      context.CancelCauseFunc
+	authority []byte
+	standIn   *standIn
+}
+
+// Start boots a cluster with these nodes. The first has a real kubelet where
+// HasKubelet says so, and the rest are simulated. It must run under Isolate.
+func Start(nodes []fleet.Node) (*Cluster, error) {
+	if os.Getenv(stageVariable) != "work" {
+		return nil, errors.New("a cluster starts only under Isolate")
+	}
+	c := &Cluster{Node: nodes[0], folder: os.Getenv(folderVariable), tools: os.Getenv(toolsVariable)}
+	c.ctx, c.fail = context.WithCancelCause(context.Background())
+	if err := c.startControlPlane(); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("unix", apiSocket(c.folder))
+	if err != nil {
+		return nil, err
+	}
+	go forward(listener, "tcp", hostIP+":443")
+	c.standIn = startStandIn(c)
+	if HasKubelet() {
+		if err := c.startKubelet(); err != nil {
+			return nil, err
+		}
+		nodes = nodes[1:]
+	}
+	for _, node := range nodes {
+		if _, err := c.AddNode(node); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// Context ends, with the cause, if one of the cluster's programs exits.
+func (c *Cluster) Context() context.Context { return c.ctx }
+
+// Tool returns the path of one of the cluster's programs, like kubectl.
+func (c *Cluster) Tool(name string) string { return filepath.Join(c.tools, name) }
+
+// HostKubeconfig is the administrator's kubeconfig outside the namespaces.
+func (c *Cluster) HostKubeconfig() string { return c.path("kubeconfig") }
+
+// LogFolder has a log for each of the cluster's programs.
+func (c *Cluster) LogFolder() string { return c.path("logs") }
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.folder, name) }
+
+func (c *Cluster) command(program string, args ...string) *exec.Cmd {
+	command := exec.Command(program, args...)
+	// No proxy or other setting of the user's applies in here.
+	command.Env = []string{
+		"PATH=" + c.tools + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + c.path("home"), "KUBECONFIG=" + c.kubeconfig(admin),
+	}
+	return command
+}
+
+func (c *Cluster) logFile(name string) (*os.File, error) {
+	if err := os.MkdirAll(c.LogFolder(), 0o755); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(filepath.Join(c.LogFolder(), name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+}
+
+// launch starts a program that must not exit.
+func (c *Cluster) launch(name string, args ...string) error {
+	log, err := c.logFile(name)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	command := c.command(c.Tool(name), args...)
+	command.Stdout, command.Stderr = log, log
+	if err := command.Start(); err != nil {
+		return err
+	}
+	go func() {
+		err := command.Wait()
+		c.fail(fmt.Errorf("%s exited (%w):\n%s", name, err, c.LogTail(name, 15)))
+	}()
+	return nil
+}
+
+// LogTail returns the last lines that one of the cluster's programs logged.
+func (c *Cluster) LogTail(name string, count int) string {
+	text, _ := os.ReadFile(filepath.Join(c.LogFolder(), name+".log"))
+	return lastLines(string(text), count)
+}
+
+func lastLines(text string, count int) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[max(len(lines)-count, 0):], "\n")
+}
+
+// Run runs one of the cluster's programs as the administrator, and returns all
+// that it printed.
+func (c *Cluster) Run(input, name string, args ...string) (string, error) {
+	command := c.command(c.Tool(name), args...)
+	command.Stdin = strings.NewReader(input)
+	output, err := command.CombinedOutput()
+	if output = bytes.TrimSpace(output); err != nil {
+		err = fmt.Errorf("%s %s: %w\n%s", name, strings.Join(args, " "), err, output)
+	}
+	return string(output), err
+}
+
+// Kubectl runs kubectl as the administrator.
+func (c *Cluster) Kubectl(args ...string) (string, error) { return c.Run("", "kubectl", args...) }
+
+// Await repeats check until it passes, and else returns its last error.
+func (c *Cluster) Await(timeout time.Duration, check func() error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(c.ctx, 100*time.Millisecond, timeout, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	if err == nil {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("after %s: %w", timeout, last), context.Cause(c.ctx))
+}

@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/kerf-gpu/kerf/tests/checkout"
+	"github.com/kerf-gpu/kerf/tests/simgpu"
+)
+
+// KerfNamespace is where the chart is installed.
+const KerfNamespace = "kerf-system"
+
+// InstallKerf installs or upgrades the chart with more values, like "slots=4",
+// and returns once it serves.
+func (c *Cluster) InstallKerf(values ...string) error {
+	onNode := `.nodeSelector.kubernetes\.io/hostname=`
+	settings := []string{
+		"driverRoot=" + DriverRoot, "sysfsRoot=" + simgpu.SysfsRoot(DriverRoot), "kubeletDir=" + KubeletFolder, "cdiDir=" + CDIFolder,
+		"image.pullPolicy=Never", "controller" + onNode + c.Node.Object.Name, "node" + onNode + c.Node.Object.Name,
+	}
+	if !HasKubelet() {
+		settings = append(settings, "controller.replicas=1", "node"+onNode+"none")
+	} else if version, _ := c.Run("", "runc", "--version"); !strings.Contains(version, "libseccomp") {
+		settings = append(settings, "controller.seccompProfile=Unconfined")
+	}
+	_, err := c.Run("", "helm", "upgrade", "--install", "kerf", checkout.Path("deployments/helm/kerf"), "--namespace="+KerfNamespace,
+		"--create-namespace", "--reset-values", "--wait", "--timeout=90s", "--set="+strings.Join(append(settings, values...), ","))
+	if err != nil {
+		return errors.Join(err, errors.New(c.Diagnose()))
+	}
+	native := slices.Contains(values, "controller.enabled=false")
+	if slices.Contains(values, "controller.replicas=0") {
+		return nil
+	}
+	return errors.Join(c.awaitGPUs(c.Node), c.AwaitAdmission(native))
+}
+
+const faultyTemplate = `{"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaimTemplate", "metadata": {"name": "probe"},
+  "spec": {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.kerf.dev", "capacity": {"requests": {"memory": 1}}}}]}}}}`
+
+// AwaitAdmission returns once the API server has taken up the webhook or, in
+// native mode, the policy.
+func (c *Cluster) AwaitAdmission(native bool) error {
+	checker := "validate.kerf.dev"
+	if native {
+		checker = "kerf-native-mode"
+	}
+	return c.Await(bootTimeout, func() error {
+		if output, _ := c.Run(faultyTemplate, "kubectl", "create", "--dry-run=server", "-f", "-"); !strings.Contains(output, checker) {
+			return fmt.Errorf("%s does not check claims yet: %s", checker, output)
+		}
+		return nil
+	})
+}
+
+// Diagnose returns what helps to explain a failure.
+func (c *Cluster) Diagnose() string {
+	pods, _ := c.Kubectl("get", "pods", "--all-namespaces", "-o", "wide")
+	events, _ := c.Kubectl("get", "events", "--all-namespaces", "--field-selector=type=Warning", "--sort-by=.metadata.creationTimestamp")
+	logs := c.LogTail("kerf-controller", 20)
+	if HasKubelet() {
+		logs, _ = c.Kubectl("logs", "--namespace="+KerfNamespace, "--selector=app.kubernetes.io/name=kerf", "--prefix", "--tail=20")
+	}
+	return strings.Join([]string{lastLines(pods, 30), lastLines(events, 20), logs}, "\n\n")
+}
+
+// Signal sends a signal to the cluster's processes of one program. /proc shows
+// only this cluster's.
+func (c *Cluster) Signal(program string, signal syscall.Signal) error {
+	entries, err := os.ReadDir("/proc")
+	found := false
+	for _, entry := range entries {
+		pid, notPID := strconv.Atoi(entry.Name())
+		commandLine, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
+		if name, _, _ := strings.Cut(string(commandLine), "\x00"); notPID == nil && filepath.Base(name) == program {
+			found, err = true, errors.Join(err, syscall.Kill(pid, signal))
+		}
+	}
+	if !found {
+		return fmt.Errorf("%s is not running", program)
+	}
+	return err
+}

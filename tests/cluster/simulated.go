@@ -1,0 +1,150 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/plugin"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// AddNode adds a simulated node, which publishes its GPUs through kerf-node's
+// code and has no kubelet. It returns what removes the node again.
+func (c *Cluster) AddNode(node fleet.Node) (remove func() error, err error) {
+	object := node.Object.DeepCopy()
+	object.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	c.standIn.nodes.Store(object.Name, true)
+	if _, err := c.Client.CoreV1().Nodes().Create(c.ctx, object, metav1.CreateOptions{}); err != nil {
+		return nil, err
+	}
+	publisher, err := plugin.StartPublisher(c.ctx, c.Client, object.Name, v1alpha1.DefaultSlots, node.Machine)
+	if err != nil {
+		return nil, err
+	}
+	remove = func() error {
+		publisher.Stop()
+		return errors.Join(
+			c.Client.ResourceV1().ResourceSlices().DeleteCollection(c.ctx, metav1.DeleteOptions{}, slicesOf(object.Name)),
+			c.Client.CoreV1().Nodes().Delete(c.ctx, object.Name, metav1.DeleteOptions{}))
+	}
+	return remove, c.awaitGPUs(node)
+}
+
+func slicesOf(node string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: "spec.nodeName=" + node}
+}
+
+func (c *Cluster) awaitGPUs(node fleet.Node) error {
+	return c.Await(bootTimeout, func() error {
+		published, err := c.Client.ResourceV1().ResourceSlices().List(c.ctx, slicesOf(node.Object.Name))
+		if err == nil && len(published.Items) == 0 && len(node.Machine.GPUs) > 0 {
+			err = fmt.Errorf("node %s has published no GPUs", node.Object.Name)
+		}
+		return err
+	})
+}
+
+// standIn does for simulated nodes the little of a kubelet that the control
+// plane needs: it marks pods as running, and lets deleted ones go.
+type standIn struct {
+	*Cluster
+	nodes sync.Map
+	pods  corelisters.PodLister
+	queue workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	local localController
+}
+
+func startStandIn(c *Cluster) *standIn {
+	factory := informers.NewSharedInformerFactory(c.Client, 0)
+	s := &standIn{
+		Cluster: c, pods: factory.Core().V1().Pods().Lister(),
+		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](20*time.Millisecond, time.Second)),
+	}
+	changed := func(object any) {
+		pod := object.(*corev1.Pod)
+		if _, simulated := s.nodes.Load(pod.Spec.NodeName); simulated {
+			s.queue.Add(cache.MetaObjectToName(pod))
+		}
+	}
+	_, _ = factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: changed, UpdateFunc: func(_, after any) { changed(after) },
+	})
+	factory.Start(c.ctx.Done())
+	for range 4 {
+		go s.work()
+	}
+	return s
+}
+
+func (s *standIn) work() {
+	for {
+		name, _ := s.queue.Get()
+		if pod, err := s.pods.Pods(name.Namespace).Get(name.Name); err == nil && s.tend(pod) != nil {
+			s.queue.AddRateLimited(name)
+		} else {
+			s.queue.Forget(name)
+		}
+		s.queue.Done(name)
+	}
+}
+
+func (s *standIn) tend(pod *corev1.Pod) error {
+	api := s.Client.CoreV1().Pods(pod.Namespace)
+	if pod.DeletionTimestamp != nil {
+		s.local.stop(pod)
+		err := api.Delete(s.ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return err
+	}
+	if pod.Status.Phase != corev1.PodPending {
+		return nil
+	}
+	if err := s.checkClaims(pod); err != nil {
+		return err
+	}
+	pod = pod.DeepCopy()
+	if isController(pod) {
+		if err := s.local.start(s.Cluster, pod); err != nil {
+			return err
+		}
+		pod.Status.PodIP = hostIP
+	}
+	pod.Status.Phase = corev1.PodRunning
+	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
+	_, err := api.UpdateStatus(s.ctx, pod, metav1.UpdateOptions{})
+	return err
+}
+
+// checkClaims refuses what the kubelet and kerf-node would.
+func (s *standIn) checkClaims(pod *corev1.Pod) error {
+	for i := range pod.Spec.ResourceClaims {
+		name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
+		if err != nil || name == nil {
+			return err
+		}
+		claim, err := s.Client.ResourceV1().ResourceClaims(pod.Namespace).Get(s.ctx, *name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		node := slice.NodeOf(claim.Status.Allocation)
+		if !resourceclaim.IsReservedForPod(pod, claim, false) || (node != "" && node != pod.Spec.NodeName) {
+			return fmt.Errorf("claim %s is not ready for pod %s", claim.Name, pod.Name)
+		}
+	}
+	return nil
+}
