@@ -38,8 +38,11 @@ static void *hooked_dlsym(void *handle, const char *name) {
     void *found = real_dlsym()(handle, name);
     // A program that probes for a function must not find one that only the
     // limiter has.
-    if (found == hook->address && !real)
-        return real_dlsym()(RTLD_NEXT, name);
+    if (found == hook->address && !real) {
+        // volatile forbids a tail call, which would search after the program.
+        void *volatile next = real_dlsym()(RTLD_NEXT, name);
+        return next;
+    }
     return found && found == real ? hook->address : found;
 }
 

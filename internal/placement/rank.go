@@ -90,10 +90,11 @@ func (s *search) fallbacks() []int64 {
 func (s *search) policyRank() []int64 {
 	var policy v1alpha1.Policy
 	var set []int
-	var leftover, pickedTotal, nodeFree, nodeTotal int64
+	var taken, leftover, pickedTotal, nodeFree, nodeTotal int64
 	for _, p := range s.picks {
 		policy = cmp.Or(policy, p.option.Policy)
 		set = append(set, p.device)
+		taken += p.share.MemoryMi
 		leftover += s.freeMemory(p.device)
 		pickedTotal += s.pool.Devices[p.device].Total.MemoryMi
 	}
@@ -103,7 +104,7 @@ func (s *search) policyRank() []int64 {
 	}
 	switch cmp.Or(policy, s.policy) {
 	case v1alpha1.PolicySpread:
-		return []int64{-millionths(nodeFree, nodeTotal), -millionths(leftover, pickedTotal), 0, 0}
+		return []int64{-millionths(nodeFree+taken, nodeTotal), -millionths(leftover, pickedTotal), 0, 0}
 	case v1alpha1.PolicyTopology:
 		links := s.linkRank(set)
 		return []int64{links[0], links[1], leftover, nodeFree}

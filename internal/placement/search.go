@@ -196,7 +196,8 @@ func (s *search) rankedSets(o *option) [][]int {
 	}
 	var sets [][]int
 	for set := range s.sets(o, candidates, nil) {
-		if sets = append(sets, slices.Clone(set)); len(sets) == maxRankedSets || s.steps < stepsWhenTired/2 && o.count > 1 {
+		// Listing stops while there are still steps left to use what it found.
+		if sets = append(sets, slices.Clone(set)); len(sets) == maxRankedSets || s.steps < stepsWhenTired/2 {
 			break
 		}
 	}

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"syscall"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/simgpu"
 )
@@ -17,9 +20,27 @@ import (
 // KerfNamespace is where the chart is installed.
 const KerfNamespace = "kerf-system"
 
-// InstallKerf installs or upgrades the chart with more values, like "slots=4",
-// and returns once it serves.
+// InstallKerf is UpgradeChart, and then waits until Kerf serves.
 func (c *Cluster) InstallKerf(values ...string) error {
+	if err := c.UpgradeChart(values...); err != nil {
+		return errors.Join(err, errors.New(c.Diagnose()))
+	}
+	return errors.Join(c.awaitGPUs(c.Node), c.awaitOldPodsGone(), c.awaitAdmission(slices.Contains(values, "controller.enabled=false")))
+}
+
+// awaitOldPodsGone makes sure that the new values are the ones in force.
+func (c *Cluster) awaitOldPodsGone() error {
+	return c.Await(bootTimeout, func() error {
+		pods, err := c.Client.CoreV1().Pods(KerfNamespace).List(c.ctx, metav1.ListOptions{})
+		if err == nil && slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+			err = errors.New("pods of the last release remain")
+		}
+		return err
+	})
+}
+
+// UpgradeChart installs or upgrades the chart with more values, like "slots=4".
+func (c *Cluster) UpgradeChart(values ...string) error {
 	onNode := `.nodeSelector.kubernetes\.io/hostname=`
 	settings := []string{
 		"driverRoot=" + DriverRoot, "sysfsRoot=" + simgpu.SysfsRoot(DriverRoot), "kubeletDir=" + KubeletFolder, "cdiDir=" + CDIFolder,
@@ -32,22 +53,15 @@ func (c *Cluster) InstallKerf(values ...string) error {
 	}
 	_, err := c.Run("", "helm", "upgrade", "--install", "kerf", checkout.Path("deployments/helm/kerf"), "--namespace="+KerfNamespace,
 		"--create-namespace", "--reset-values", "--wait", "--timeout=90s", "--set="+strings.Join(append(settings, values...), ","))
-	if err != nil {
-		return errors.Join(err, errors.New(c.Diagnose()))
-	}
-	native := slices.Contains(values, "controller.enabled=false")
-	if slices.Contains(values, "controller.replicas=0") {
-		return nil
-	}
-	return errors.Join(c.awaitGPUs(c.Node), c.AwaitAdmission(native))
+	return err
 }
 
 const faultyTemplate = `{"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaimTemplate", "metadata": {"name": "probe"},
   "spec": {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.kerf.dev", "capacity": {"requests": {"memory": 1}}}}]}}}}`
 
-// AwaitAdmission returns once the API server has taken up the webhook or, in
+// awaitAdmission returns once the API server has taken up the webhook or, in
 // native mode, the policy.
-func (c *Cluster) AwaitAdmission(native bool) error {
+func (c *Cluster) awaitAdmission(native bool) error {
 	checker := "validate.kerf.dev"
 	if native {
 		checker = "kerf-native-mode"

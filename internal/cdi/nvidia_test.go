@@ -1,0 +1,68 @@
+package cdi_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kerf-gpu/kerf/internal/cdi"
+	"github.com/kerf-gpu/kerf/internal/discovery"
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/tests/checkout"
+	"github.com/kerf-gpu/kerf/tests/simgpu"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDriverEditsNameHostPathsAndInsistOnDeviceNodes(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("making device nodes needs root")
+	}
+	nodes, err := fleet.ReadFile(checkout.Path("demo/fleet.yaml"))
+	must(t, err)
+	root := t.TempDir()
+	must(t, simgpu.Create(root, nodes[0].Machine, simgpu.Options{Minimal: true}))
+	machine, err := (&discovery.Driver{Root: root}).Discover(t.Context())
+	must(t, err)
+	driver := cdi.NVIDIA{DriverRoot: cdi.Root{Local: root, Host: "/opt/nvidia"}, DevRoot: cdi.Root{Local: root, Host: "/"}, HookPath: "/hook"}
+
+	common, err := driver.Common()
+	must(t, err)
+	device, err := driver.Device(machine.GPUs[3].UUID)
+	must(t, err)
+	got := map[string]string{}
+	for _, node := range slices.Concat(common.DeviceNodes, device.DeviceNodes) {
+		got[node.Path] = node.HostPath
+	}
+	for _, mount := range common.Mounts {
+		if strings.Contains(mount.ContainerPath, "libcuda") || mount.HostPath == os.DevNull {
+			got[filepath.Dir(mount.ContainerPath)] = filepath.Dir(mount.HostPath)
+		}
+	}
+	want := map[string]string{
+		"/dev/nvidia3": "/dev/nvidia3", "/dev/nvidiactl": "/dev/nvidiactl", "/dev/nvidia-uvm": "/dev/nvidia-uvm",
+		"/dev/nvidia-uvm-tools": "/dev/nvidia-uvm-tools", "/usr/lib64": "/opt/nvidia/usr/lib64", "/var/run/nvidia-container-devices": "/dev",
+	}
+	if diff := cmp.Diff(want, got); diff != "" || !slices.Contains(common.Env, "NVIDIA_VISIBLE_DEVICES=void") {
+		t.Errorf("%s\nenvironment: %v", diff, common.Env)
+	}
+
+	must(t, os.Remove(filepath.Join(root, "dev/nvidia3")))
+	must(t, os.Remove(filepath.Join(root, "dev/nvidia-uvm")))
+	_, deviceErr := driver.Device(machine.GPUs[3].UUID)
+	_, commonErr := driver.Common()
+	for _, err := range []error{deviceErr, commonErr} {
+		if err == nil || !strings.Contains(err.Error(), "nvidia-modprobe") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

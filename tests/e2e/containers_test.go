@@ -1,0 +1,139 @@
+package e2e_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/kerf-gpu/kerf/internal/plugin"
+	"github.com/kerf-gpu/kerf/tests/cluster"
+)
+
+func container(name, claims, command, more string) string {
+	return fmt.Sprintf("{name: %s, image: 'cuda-workload:demo', command: [%s], resources: {claims: [%s]}, %s}", name, command, claims, more)
+}
+
+func podOf(name, templateName string, containers ...string) string {
+	return podWith(name, fmt.Sprintf("{resourceClaims: [{name: c, resourceClaimTemplateName: %s}], containers: [%s]}", templateName, strings.Join(containers, ", ")))
+}
+
+// execute runs the workload in a pod that is running.
+func (s scene) execute(pod, container, want string, command ...string) {
+	s.t.Helper()
+	if output := s.kubectl(append([]string{"exec", pod, "-c", container, "--"}, command...)...); !strings.Contains(output, want) {
+		s.t.Fatalf("%v: got %q, want %q", command, output, want)
+	}
+}
+
+func TestTheLimitHoldsByEveryLookupWhateverTheEnvironment(t *testing.T) {
+	s := newContainerScene(t)
+	s.apply(template("t", asks(capacity("memory: 3Gi"))), podOf("p", "t", container("static", "{name: c}", "pause", "")))
+	s.runs("p")
+	s.execute("p", "static", "CUDA_DEVICE_MEMORY_LIMIT_0=3072m", "env")
+	for _, command := range []string{
+		"cuda-workload-linked", "cuda-workload --dlsym", "cuda-workload --procaddress", "env -i /usr/bin/cuda-workload",
+		"env LD_PRELOAD= CUDA_DEVICE_MEMORY_LIMIT=30g CUDA_DEVICE_MEMORY_LIMIT_0=0 CUDA_DEVICE_MEMORY_SHARED_CACHE=/tmp/own cuda-workload",
+	} {
+		s.execute("p", "static", "got=3072 CUDA_ERROR_OUT_OF_MEMORY", strings.Fields(command+" fill")...)
+	}
+}
+
+func TestContainersOfDifferentUsersShareAClaimsBudget(t *testing.T) {
+	s := newContainerScene(t)
+	as := func(user int) string {
+		return fmt.Sprintf("securityContext: {runAsUser: %d, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}", user)
+	}
+	s.apply(template("t", asks(capacity("memory: 3Gi"))), podOf("p", "t",
+		container("a", "{name: c}", "cuda-workload, alloc=1024, work", as(1000)), container("b", "{name: c}", "pause", as(2000))))
+	s.logs("p", "a", "alloc=1024: CUDA_SUCCESS")
+	s.runs("p")
+	s.execute("p", "b", "got=2048 ", "cuda-workload", "fill")
+}
+
+func TestAContainerHoldsOneRequestOrTheSumOfSeveral(t *testing.T) {
+	s := newContainerScene(t)
+	requests := fmt.Sprintf("requests: [%s, %s, %s]", request("a", onGPU(2)+", "+capacity("memory: 1Gi")),
+		request("b", onGPU(2)+", "+capacity("memory: 2Gi")), request("whole", onGPU(5)))
+	s.apply(template("t", requests), podOf("p", "t",
+		container("one", "{name: c, request: b}", "cuda-workload, info, alloc=48, work", ""), container("all", "{name: c}", "pause", ""),
+		container("none", "", "pause", "")))
+	s.logs("p", "one", "(?s)info: gpus="+kube.Node.Machine.GPUs[2].UUID+" size=2048 .*alloc=48: CUDA_SUCCESS")
+	s.runs("p")
+	s.execute("p", "all", "size=3072 ", "cuda-workload", "info")
+	s.execute("p", "all", "alloc=3024: CUDA_SUCCESS\nfree: CUDA_SUCCESS", "cuda-workload", "alloc=3025", "alloc=3024", "free")
+	s.execute("p", "all", "got=3024 ", "cuda-workload", "alloc=3000", "free", "fill")
+	s.execute("p", "all", "got=40960 ", "cuda-workload", "device=1", "fill")
+	if output, err := s.Kubectl("exec", "p", "-c", "none", "--", "cuda-workload", "info"); err == nil {
+		t.Errorf("a container with no claim has a GPU: %s", output)
+	}
+}
+
+func TestAdminAccessSeesAGPUThatIsInUse(t *testing.T) {
+	s := newContainerScene(t)
+	s.kubectl("label", "namespace", s.Name, "resource.kubernetes.io/admin-access=true")
+	s.apply(template("whole", asks(onGPU(0))), pod("owner", "whole", ""))
+	s.logs("owner", "", "got=40960 ")
+	s.apply(template("admin", asks("adminAccess: true", "allocationMode: All")), podOf("monitor", "admin", container("m", "{name: c}", "cuda-workload, memory, device=7, work", "")))
+	s.logs("monitor", "", "(?s)nvml-used=40960 .*device=7: CUDA_SUCCESS")
+}
+
+func TestKerfNodeRebuildsItsFilesWithoutDisturbingTenants(t *testing.T) {
+	s := newContainerScene(t)
+	s.apply(template("t", asks(capacity("memory: 3Gi"))), pod("p", "t", ""))
+	s.logs("p", "", "got=3072 ")
+	folder := plugin.Folder(cluster.KubeletFolder)
+	glob := func(patterns ...string) (paths []string) {
+		for _, pattern := range patterns {
+			matches, _ := filepath.Glob(pattern)
+			paths = append(paths, matches...)
+		}
+		return paths
+	}
+	patterns := []string{cluster.CDIFolder + "/*", folder + "/claims/*/claim.json", folder + "/programs/*/*", folder + "/claims/*/*/limits"}
+	files := glob(patterns...)
+	s.must(kube.Signal("kerf-node", syscall.SIGSTOP))
+	for _, path := range files {
+		s.must(os.Remove(path))
+	}
+	s.execute("p", "main", "alloc=1: CUDA_ERROR_OUT_OF_MEMORY", "cuda-workload", "alloc=1")
+	s.must(kube.Signal("kerf-node", syscall.SIGKILL))
+	s.eventually(func() error {
+		if now := glob(patterns...); len(now) != 5 || len(files) != 5 {
+			return fmt.Errorf("there were %v, and now there are %v", files, now)
+		}
+		return nil
+	})
+	s.must(s.StillWorks("p"))
+
+	// A restarted container is injected anew, though the kubelet prepares nothing.
+	s.must(kube.Signal("cuda-workload", syscall.SIGKILL))
+	s.kubectl("wait", "pod/p", "--for=jsonpath={.status.containerStatuses[0].restartCount}=1", "--timeout=90s")
+	s.logs("p", "", "got=3072 ")
+	s.must(s.Empty())
+	s.eventually(func() error {
+		if left := glob(cluster.CDIFolder+"/*", folder+"/claims/*"); len(left) > 0 {
+			return errors.New("left behind: " + strings.Join(left, " "))
+		}
+		return nil
+	})
+}
+
+func TestWithNoGPUKerfNodeIdlesReady(t *testing.T) {
+	s := newContainerScene(t)
+	t.Cleanup(func() { s.must(kube.InstallKerf()) })
+	s.must(kube.UpgradeChart("driverRoot=/var/lib/node/no-driver"))
+	s.eventually(func() error {
+		if published := s.kubectl("get", "resourceslices", "-o", "name"); published != "" {
+			return errors.New("still published: " + published)
+		}
+		return nil
+	})
+	logs := s.kubectl("logs", "--namespace="+cluster.KerfNamespace, "daemonset/kerf-node")
+	if !strings.Contains(logs, "libnvidia-ml.so.1 is not under the driver root") {
+		t.Errorf("the log doesn't say why: %s", logs)
+	}
+}
