@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
@@ -31,6 +32,8 @@ func StartPublisher(ctx context.Context, client kubernetes.Interface, node strin
 		Owner:        &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: node},
 		Resources:    p.resources(machine),
 		ErrorHandler: logPublishingError,
+		// A restarting kubelet wipes the slices. The default leaves them out for 30 s.
+		SyncDelay: new(2 * time.Second),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("publishing ResourceSlices: %w", err)
