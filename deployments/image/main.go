@@ -71,8 +71,10 @@ var driverNeeds = []string{"libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.
 
 func addLibraries(sources map[string]string, program string) error {
 	file, err := elf.Open(program)
-	if err != nil {
-		return nil //nolint:nilerr // Not a program, so it needs nothing.
+	if _, plain := errors.AsType[*elf.FormatError](err); plain {
+		return nil
+	} else if err != nil {
+		return err
 	}
 	defer file.Close()
 	if needed, err := file.ImportedLibraries(); err != nil || len(needed) == 0 {

@@ -121,8 +121,8 @@ func (d *Driver) read(index int) (card, error) {
 
 func (d *Driver) usableMemoryMi(handle nvml.Device) (int64, nvml.Return) {
 	if d.has("nvmlDeviceGetMemoryInfo_v2") {
-		if memory, result := handle.GetMemoryInfo_v2(); result == nvml.SUCCESS {
-			return int64((memory.Total - min(memory.Reserved, memory.Total)) / gpu.Mi), result
+		if memory := optional(handle.GetMemoryInfo_v2()); memory.Total > 0 {
+			return int64((memory.Total - min(memory.Reserved, memory.Total)) / gpu.Mi), nvml.SUCCESS
 		}
 	}
 	memory, result := handle.GetMemoryInfo()
@@ -142,7 +142,7 @@ func (d *Driver) readOptional(found *card) {
 		found.PCIeGeneration = optional(handle.GetMaxPcieLinkGeneration())
 	}
 	if d.has("nvmlDeviceGetGpuFabricInfo") {
-		fabric := optional(handle.GetGpuFabricInfo()) //nolint:staticcheck // Its successor needs a newer driver.
+		fabric := optional(handle.GetGpuFabricInfo())
 		joined := fabric.State == nvml.GPU_FABRIC_STATE_COMPLETED && nvml.Return(fabric.Status) == nvml.SUCCESS
 		if cluster := uuid.UUID(fabric.ClusterUuid); joined && cluster != uuid.Nil {
 			found.CliqueID = fmt.Sprintf("%s.%d", cluster, fabric.CliqueId)

@@ -21,10 +21,10 @@ func podOf(name, templateName string, containers ...string) string {
 	return podWith(name, fmt.Sprintf("{resourceClaims: [{name: c, resourceClaimTemplateName: %s}], containers: [%s]}", templateName, strings.Join(containers, ", ")))
 }
 
-// execute runs the workload in a pod that is running.
-func (s scene) execute(pod, container, want string, command ...string) {
+// execute runs a command in the pod p.
+func (s scene) execute(container, want string, command ...string) {
 	s.t.Helper()
-	if output := s.kubectl(append([]string{"exec", pod, "-c", container, "--"}, command...)...); !strings.Contains(output, want) {
+	if output := s.kubectl(append([]string{"exec", "p", "-c", container, "--"}, command...)...); !strings.Contains(output, want) {
 		s.t.Fatalf("%v: got %q, want %q", command, output, want)
 	}
 }
@@ -33,12 +33,12 @@ func TestTheLimitHoldsByEveryLookupWhateverTheEnvironment(t *testing.T) {
 	s := newContainerScene(t)
 	s.apply(template("t", asks(capacity("memory: 3Gi"))), podOf("p", "t", container("static", "{name: c}", "pause", "")))
 	s.runs("p")
-	s.execute("p", "static", "CUDA_DEVICE_MEMORY_LIMIT_0=3072m", "env")
+	s.execute("static", "CUDA_DEVICE_MEMORY_LIMIT_0=3072m", "env")
 	for _, command := range []string{
 		"cuda-workload-linked", "cuda-workload --dlsym", "cuda-workload --procaddress", "env -i /usr/bin/cuda-workload",
 		"env LD_PRELOAD= CUDA_DEVICE_MEMORY_LIMIT=30g CUDA_DEVICE_MEMORY_LIMIT_0=0 CUDA_DEVICE_MEMORY_SHARED_CACHE=/tmp/own cuda-workload",
 	} {
-		s.execute("p", "static", "got=3072 CUDA_ERROR_OUT_OF_MEMORY", strings.Fields(command+" fill")...)
+		s.execute("static", "got=3072 CUDA_ERROR_OUT_OF_MEMORY", strings.Fields(command+" fill")...)
 	}
 }
 
@@ -51,7 +51,7 @@ func TestContainersOfDifferentUsersShareAClaimsBudget(t *testing.T) {
 		container("a", "{name: c}", "cuda-workload, alloc=1024, work", as(1000)), container("b", "{name: c}", "pause", as(2000))))
 	s.logs("p", "a", "alloc=1024: CUDA_SUCCESS")
 	s.runs("p")
-	s.execute("p", "b", "got=2048 ", "cuda-workload", "fill")
+	s.execute("b", "got=2048 ", "cuda-workload", "fill")
 }
 
 func TestAContainerHoldsOneRequestOrTheSumOfSeveral(t *testing.T) {
@@ -63,10 +63,10 @@ func TestAContainerHoldsOneRequestOrTheSumOfSeveral(t *testing.T) {
 		container("none", "", "pause", "")))
 	s.logs("p", "one", "(?s)info: gpus="+kube.Node.Machine.GPUs[2].UUID+" size=2048 .*alloc=48: CUDA_SUCCESS")
 	s.runs("p")
-	s.execute("p", "all", "size=3072 ", "cuda-workload", "info")
-	s.execute("p", "all", "alloc=3024: CUDA_SUCCESS\nfree: CUDA_SUCCESS", "cuda-workload", "alloc=3025", "alloc=3024", "free")
-	s.execute("p", "all", "got=3024 ", "cuda-workload", "alloc=3000", "free", "fill")
-	s.execute("p", "all", "got=40960 ", "cuda-workload", "device=1", "fill")
+	s.execute("all", "size=3072 ", "cuda-workload", "info")
+	s.execute("all", "alloc=3024: CUDA_SUCCESS\nfree: CUDA_SUCCESS", "cuda-workload", "alloc=3025", "alloc=3024", "free")
+	s.execute("all", "got=3024 ", "cuda-workload", "alloc=3000", "free", "fill")
+	s.execute("all", "got=40960 ", "cuda-workload", "device=1", "fill")
 	if output, err := s.Kubectl("exec", "p", "-c", "none", "--", "cuda-workload", "info"); err == nil {
 		t.Errorf("a container with no claim has a GPU: %s", output)
 	}
@@ -99,7 +99,7 @@ func TestKerfNodeRebuildsItsFilesWithoutDisturbingTenants(t *testing.T) {
 	for _, path := range files {
 		s.must(os.Remove(path))
 	}
-	s.execute("p", "main", "alloc=1: CUDA_ERROR_OUT_OF_MEMORY", "cuda-workload", "alloc=1")
+	s.execute("main", "alloc=1: CUDA_ERROR_OUT_OF_MEMORY", "cuda-workload", "alloc=1")
 	s.must(kube.Signal("kerf-node", syscall.SIGKILL))
 	s.eventually(func() error {
 		if now := glob(patterns...); len(now) != 5 || len(files) != 5 {

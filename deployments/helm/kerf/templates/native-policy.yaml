@@ -30,7 +30,7 @@ spec:
     # For each request, the capacity.requests of its options.
     - name: capacities
       expression: >-
-        variables.devices.?requests.orValue([])
+        (variables.devices.?requests.orValue(null) == null ? [] : variables.devices.requests)
           .map(r, (has(r.exactly) ? [r.exactly] : r.firstAvailable)
             .filter(o, o.deviceClassName == "gpu.kerf.dev").map(o, o.?capacity.?requests.orValue({})))
     - name: unknownCapacities
