@@ -107,7 +107,11 @@ func load(objects []manifest.Object) (*world, error) {
 		}
 	}
 	if len(w.nodes) == 0 {
-		return nil, errors.New("the input has no nodes; add a Fleet, or Nodes and their ResourceSlices")
+		err := errors.New("the input has no nodes; add a Fleet, or Nodes and their ResourceSlices")
+		for _, object := range w.skipped {
+			err = errors.Join(err, object.Wrap(errors.New("this kind is not simulated")))
+		}
+		return nil, err
 	}
 	for _, s := range w.slices {
 		applyTaintRules(s, w.rules)
@@ -124,7 +128,8 @@ func (w *world) add(kind string, object metav1.Object) error {
 	if object.GetName() == "" {
 		return errors.New("metadata.name is missing")
 	}
-	if w.objects[id] != nil {
+	// A manifest may restate what a dump has, as it would with kubectl apply.
+	if w.objects[id] != nil && kind != "ResourceClaimTemplate" && kind != "DeviceClass" {
 		return fmt.Errorf("%q is given twice", object.GetName())
 	}
 	w.objects[id] = object

@@ -79,8 +79,9 @@ func TestEveryWayOfSavingGivesTheSameAnswer(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean": input, "CRLF": strings.ReplaceAll(input, "\n", "\r\n"), "BOM": "\ufeff" + input, "UTF-16": utf16,
 		"empty documents": "---\n# nothing\n---\n" + input + "---\n", "JSON stream": strings.Join(stream, "\n"),
-		"pasted matrix":  strings.Replace(input, matrix, pasted, 1),
-		"under a prompt": strings.Replace(input, matrix, "    $ nvidia-smi topo -m\n"+pasted, 1),
+		"template restated": input + "---\n" + strings.Split(input, "---\n")[1],
+		"pasted matrix":     strings.Replace(input, matrix, pasted, 1),
+		"under a prompt":    strings.Replace(input, matrix, "    $ nvidia-smi topo -m\n"+pasted, 1),
 	} {
 		if diff := cmp.Diff(want, run(text)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
@@ -98,6 +99,7 @@ func TestMalformedInputNamesThePlaceAndTheCause(t *testing.T) {
 		{"name: box", "name: Box", `nodes[0].name: "Box" is no node name`},
 		{"resource.k8s.io/v1", "resource.k8s.io/v1beta1", "in.yaml:13: ResourceClaimTemplate: apiVersion is"},
 		{"{name: b}", "{name: a}", `in.yaml:22: Pod: "a" is given twice`},
+		{"kind: Fleet", "kind: fleet", "in.yaml:1: fleet: this kind is not simulated"},
 		{"kind: List", "kind: [", "in.yaml: yaml: line"},
 		{"kind: Fleet", "", "in.yaml:1: expected an object with apiVersion and kind"},
 		{"TemplateName: two", "TemplateName: too", `ResourceClaimTemplate \"too\" does not exist`},

@@ -125,6 +125,11 @@ func (s *standIn) tend(pod *corev1.Pod) error {
 		pod.Status.PodIP = hostIP
 	}
 	pod.Status.Phase = corev1.PodRunning
+	for _, container := range pod.Spec.Containers {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name: container.Name, Image: container.Image, Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
+		})
+	}
 	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
 	_, err := api.UpdateStatus(s.ctx, pod, metav1.UpdateOptions{})
 	return err
