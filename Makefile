@@ -13,6 +13,8 @@ PROGRAMS   := bin/kerf-node bin/kerf-controller bin/kubectl-kerf
 LINTER     := $(KERF_CACHE)/golangci-lint-v2.15.0/golangci-lint
 TOOLS      := tests/cluster/tools/build.sh
 
+# Sanitized and cross builds of the C parts go to a folder of their own.
+C_BIN    ?= bin
 CFLAGS   ?= -O2 -g
 C_STRICT := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
 C_SHARED := $(C_STRICT) -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
@@ -31,9 +33,11 @@ demo: bin/demo
 demo-stop: bin/demo
 	@bin/demo stop
 
+# The compute tests keep real time, so they get the machine to themselves.
 test: build simgpu image test-images
 	@$(TOOLS) >/dev/null
-	go test -race -count=1 -timeout 30m $$(go list ./... | grep -v /tests/e2e)
+	go test -race -count=1 -short $$(go list ./... | grep -v /tests/e2e)
+	go test -race -count=1 -timeout 30m -parallel 5 -run Compute ./tests/limiter
 	go test -race -count=1 -timeout 30m -v ./tests/e2e/...
 
 lint: $(LINTER) bin/libkerf.so simgpu
@@ -61,7 +65,7 @@ bin/nvidia-cdi-hook: go.mod
 	@touch $@
 
 # Fortified calls would need a newer glibc in the image.
-bin/libkerf.so: $(wildcard limiter/*)
+$(C_BIN)/libkerf.so: $(wildcard limiter/*)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_SHARED) -U_FORTIFY_SOURCE -Wl,-z,nodelete -o $@ $(filter %.c %.S,$^)
 
@@ -72,4 +76,4 @@ bin/kerf-image.tar: bin/kerf-node bin/kerf-controller bin/libkerf.so bin/nvidia-
 	go run ./deployments/image -tag $(IMAGE) -o $@ LICENSE=/licenses/kerf \
 		$(foreach file,$(filter-out bin/image-tag %.go,$^),$(file)=/usr/bin/$(notdir $(file)))
 
-include tests/simgpu/simgpu.mk
+include tests/simgpu/simgpu.mk tests/limiter/limiter.mk

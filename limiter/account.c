@@ -5,38 +5,11 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "report.h"
 #include "size.h"
-
-// The layout is described in docs/limiter.md; internal/tenant creates it too.
-enum { SLOTS = 1023, STANDALONE_GPUS = 32 };
-
-// "KERFST01", little-endian.
-#define STATE_MAGIC UINT64_C(0x313054534652454b)
-
-// A process owns the slot whose bytes it has locked. The kernel drops the lock
-// when the process ends, whatever its PID namespace.
-struct slot {
-    _Alignas(64) _Atomic uint64_t used;
-    _Atomic uint64_t intended;
-};
-
-struct gpu_state {
-    _Atomic uint64_t key;
-    _Atomic uint32_t slots_in_use;
-    struct slot slots[SLOTS];
-};
-
-struct state_file {
-    _Atomic uint64_t magic;
-    struct gpu_state gpus[STANDALONE_GPUS];
-};
-
-_Static_assert(sizeof(struct gpu_state) == 65536 && __builtin_offsetof(struct state_file, gpus) == 64,
-               "the state file's layout is fixed");
 
 static bool lock_slot(const struct account *account, int file, const struct slot *slot, short type) {
     struct flock lock = {.l_type = type, .l_start = (const char *)slot - (const char *)account->file, .l_len = 1};
@@ -47,11 +20,9 @@ static unsigned slots_in_use(const struct gpu_state *gpu) {
     return (unsigned)smaller(gpu->slots_in_use, SLOTS);
 }
 
-static uint64_t key_of(const char *uuid) {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *uuid; uuid++)
-        hash = (hash ^ (unsigned char)*uuid) * UINT64_C(0x100000001b3);
-    return hash | 1;
+static void clear_slot(struct slot *slot) {
+    slot->used = slot->intended = slot->short_work = 0;
+    slot->active_until = slot->long_until = slot->owed_until = slot->spare_until = slot->changing_until = 0;
 }
 
 static bool claim_word(_Atomic uint64_t *word, uint64_t value) {
@@ -65,7 +36,7 @@ static const char *find_gpu(struct account *account, off_t size, const char *uui
     if ((const char *)(gpu + 1) > end || !claim_word(&account->file->magic, STATE_MAGIC))
         return "it is not a state file of this version";
     for (; (const char *)(gpu + 1) <= end; gpu++) {
-        if (claim_word(&gpu->key, key_of(uuid))) {
+        if (claim_word(&gpu->key, hash_text(uuid))) {
             account->gpu = gpu;
             return NULL;
         }
@@ -82,7 +53,7 @@ static const char *claim_slot(struct account *account) {
                 return strerror(errno);
             continue;
         }
-        slot->used = slot->intended = 0;
+        clear_slot(slot);
         uint32_t seen = gpu->slots_in_use;
         while (seen <= index && !atomic_compare_exchange_weak(&gpu->slots_in_use, &seen, index + 1)) {
         }
@@ -138,7 +109,7 @@ static void sweep_dead(struct account *account) {
     for (unsigned index = 0, count = slots_in_use(account->gpu); index < count; index++) {
         struct slot *slot = &account->gpu->slots[index];
         if (slot != account->own && (slot->used || slot->intended) && lock_slot(account, file, slot, F_RDLCK)) {
-            slot->used = slot->intended = 0;
+            clear_slot(slot);
             lock_slot(account, file, slot, F_UNLCK);
         }
     }
@@ -172,12 +143,6 @@ static bool try_take(struct account *account, uint64_t bytes) {
     return fits;
 }
 
-static void back_off(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    nanosleep(&(struct timespec){.tv_nsec = now.tv_nsec % 1000000}, NULL);
-}
-
 uint64_t account_take(struct account *account, uint64_t bytes, bool partial) {
     // About 0.1 s: a process stopped in mid-charge costs the others a refusal
     // near the limit, not a hang.
@@ -191,9 +156,13 @@ uint64_t account_take(struct account *account, uint64_t bytes, bool partial) {
             return 0;
         if (try_take(account, amount))
             return amount;
-        back_off();
+        sleep_for(now_ns() % MS);
     }
     return 0;
+}
+
+void account_force(struct account *account, uint64_t bytes) {
+    account->own->used += bytes;
 }
 
 uint64_t account_give(struct account *account, uint64_t bytes) {

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "shares.h"
+#include "state.h"
 
 struct account {
     struct share share;
@@ -25,6 +26,9 @@ void account_disown(struct account *account);
 
 // Charges bytes or, if partial, as much of them as fits. Returns the charge.
 uint64_t account_take(struct account *account, uint64_t bytes, bool partial);
+
+// Charges what is taken already, even past the limit.
+void account_force(struct account *account, uint64_t bytes);
 
 // Gives back up to bytes of this process's charge. Returns how many.
 uint64_t account_give(struct account *account, uint64_t bytes);

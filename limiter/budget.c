@@ -6,20 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "account.h"
 #include "driver.h"
+#include "neighbours.h"
 #include "process_lock.h"
 #include "report.h"
 #include "size.h"
-
-struct budget {
-    struct budget *next;
-    char uuid[UUID_SIZE];
-    unsigned index;
-    uint64_t limit;
-    unsigned count;
-    struct account accounts[];
-};
 
 static struct budget *budgets;
 static struct budget *_Atomic by_device[MAX_DEVICES];
@@ -37,11 +28,23 @@ static void forget_in_child(void) {
         by_device[device] = NULL;
 }
 
+RESET_ON_FORK(forget_in_child)
+
 bool budget_limits_readable(void) {
     int saved_errno = process_lock();
     bool readable = shares_load();
     process_unlock(saved_errno);
     return readable;
+}
+
+// The sum is a cap only if each part is one.
+static void add_share(struct budget *budget, struct account *account) {
+    const struct share *share = &account->share;
+    budget->limit = saturating_add(budget->limit, share->memory);
+    budget->cores = (unsigned)smaller(budget->cores + share->cores, ALL_CORES);
+    budget->capped = (budget->capped || !budget->lead) && share->cores && !share->burst && budget->cores < ALL_CORES;
+    if (!budget->lead || share->cores > budget->lead->share.cores)
+        budget->lead = account;
 }
 
 static struct budget *create(const char *uuid, unsigned index) {
@@ -58,12 +61,12 @@ static struct budget *create(const char *uuid, unsigned index) {
             free(budget);
             return NULL;
         }
-        budget->limit = saturating_add(budget->limit, share.memory);
+        add_share(budget, &budget->accounts[budget->count]);
+        neighbours_announce(&share, uuid);
     }
     snprintf(budget->uuid, sizeof budget->uuid, "%s", uuid);
     budget->index = index;
     budget->next = budgets;
-    process_on_fork(forget_in_child);
     return budgets = budget;
 }
 
@@ -138,16 +141,27 @@ static bool take_from(struct account *accounts, unsigned count, uint64_t bytes) 
     return false;
 }
 
-bool budget_charge(struct budget *budget, uint64_t bytes) {
+bool budget_try_charge(struct budget *budget, uint64_t bytes) {
     int saved_errno = process_lock();
     bool charged = take_from(budget->accounts, budget->count, bytes);
-    uint64_t used = charged ? 0 : used_locked(budget);
     process_unlock(saved_errno);
-    if (!charged)
-        report("out of GPU memory on %s: asked for %" PRIu64 " bytes with %" PRIu64
-               "Mi in use, and the limit is %" PRIu64 "Mi",
-               budget->uuid, bytes, used / MIB, budget->limit / MIB);
     return charged;
+}
+
+bool budget_charge(struct budget *budget, uint64_t bytes) {
+    if (budget_try_charge(budget, bytes))
+        return true;
+    struct memory_view view = budget_view(budget, UINT64_MAX, 0);
+    report("out of GPU memory on %s: asked for %" PRIu64 " bytes with %" PRIu64 "Mi in use, and the limit is %" PRIu64 "Mi",
+           budget->uuid, bytes, view.used / MIB, view.total / MIB);
+    return false;
+}
+
+void budget_force(struct budget *budget, uint64_t bytes) {
+    int saved_errno = process_lock();
+    if (!take_from(budget->accounts, budget->count, bytes))
+        account_force(budget->accounts, bytes);
+    process_unlock(saved_errno);
 }
 
 void budget_refund(struct budget *budget, uint64_t bytes) {

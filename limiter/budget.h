@@ -4,9 +4,22 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "account.h"
 #include "driver_types.h"
 
-struct budget;
+struct budget {
+    struct budget *next;
+    char uuid[UUID_SIZE];
+    unsigned index;
+    uint64_t limit;
+    // The percent of the GPU's time that is reserved, and whether that is a cap.
+    unsigned cores;
+    bool capped;
+    // The account with the most cores, in which compute time is kept.
+    struct account *lead;
+    unsigned count;
+    struct account accounts[];
+};
 
 // Whether the limits are readable. On false the reason has been reported.
 bool budget_limits_readable(void);
@@ -16,8 +29,12 @@ bool budget_of_uuid(const char *uuid, unsigned index, struct budget **budget);
 CUresult budget_of_device(CUdevice device, struct budget **budget);
 CUresult budget_of_current_context(struct budget **budget);
 
-// Charges all of bytes or none, and reports a refusal.
+// These charge all of bytes or none. The second reports a refusal.
+bool budget_try_charge(struct budget *budget, uint64_t bytes);
 bool budget_charge(struct budget *budget, uint64_t bytes);
+
+// Charges what the driver has taken and won't give back, even past the limit.
+void budget_force(struct budget *budget, uint64_t bytes);
 void budget_refund(struct budget *budget, uint64_t bytes);
 
 struct memory_view {

@@ -35,14 +35,15 @@ static const struct {
 };
 
 static void *_Atomic handles[LIBRARY_COUNT];
-static void *_Atomic addresses[FN_COUNT];
+static _Atomic bool lacking[FN_COUNT];
+void *_Atomic driver_addresses[FN_COUNT];
 
 static void *find_nothing(void *handle, const char *name) {
     (void)handle, (void)name;
     return NULL;
 }
 
-dlsym_function *real_dlsym(void) {
+UNSANITIZED dlsym_function *real_dlsym(void) {
     static dlsym_function *_Atomic found;
     if (!found && dlvsym)
         found = dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC);
@@ -51,8 +52,8 @@ dlsym_function *real_dlsym(void) {
 
 // RTLD_NOLOAD finds the copy that the program chose, even one opened by path
 // or with RTLD_LOCAL. The handle is kept, so cached addresses stay valid.
-static void *resolve(enum driver_function function) {
-    if (!dlopen)
+void *driver_resolve(enum driver_function function) {
+    if (!dlopen || lacking[function])
         return NULL;
     int saved_errno = errno;
     enum library library = functions[function].library;
@@ -61,13 +62,20 @@ static void *resolve(enum driver_function function) {
     void *address = handles[library] ? real_dlsym()(handles[library], functions[function].symbol) : NULL;
     if (!address)
         dlerror();
+    lacking[function] = !address && handles[library];
     errno = saved_errno;
-    return addresses[function] = address;
+    return driver_addresses[function] = address;
 }
 
-void *driver_address(enum driver_function function) {
-    void *address = addresses[function];
-    return address ? address : resolve(function);
+bool driver_load_nvml(void) {
+    if (!handles[NVML] && dlopen && !(handles[NVML] = dlopen(sonames[NVML], RTLD_LAZY | RTLD_LOCAL)))
+        dlerror();
+    return handles[NVML];
+}
+
+void *driver_dependency(const char *name) {
+    void *address = real_dlsym()(RTLD_DEFAULT, name);
+    return address || !handles[CUDA] ? address : real_dlsym()(handles[CUDA], name);
 }
 
 int driver_missing(enum driver_function function) {

@@ -1,6 +1,8 @@
 // Access to the real driver, underneath the hooks.
 #pragma once
 
+#include <stdbool.h>
+
 #include "driver_types.h"
 
 #define HOOK(library, symbol, base, since, stream, parameters) \
@@ -15,8 +17,20 @@ enum driver_function {
     FN_COUNT
 };
 
+extern void *_Atomic driver_addresses[FN_COUNT] __attribute__((visibility("hidden")));
+void *driver_resolve(enum driver_function function);
+
 // Returns NULL while the driver is not loaded, or when it lacks the function.
-void *driver_address(enum driver_function function);
+static inline void *driver_address(enum driver_function function) {
+    void *address = driver_addresses[function];
+    return __builtin_expect(address != NULL, 1) ? address : driver_resolve(function);
+}
+
+// Loads NVML, which programs seldom do themselves.
+bool driver_load_nvml(void);
+
+// Finds a function that the driver uses and the program may not link.
+void *driver_dependency(const char *name);
 
 // The error that a call to a missing function gives.
 int driver_missing(enum driver_function function);
@@ -26,6 +40,32 @@ int driver_missing(enum driver_function function);
         __typeof__(symbol) *real_function = driver_address(FN_##symbol);    \
         real_function ? real_function(__VA_ARGS__) : driver_missing(FN_##symbol); \
     })
+
+// Between these two, this thread's calls break no stream capture.
+static inline CUstreamCaptureMode capture_relax(void) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    REAL(cuThreadExchangeStreamCaptureMode, &mode);
+    return mode;
+}
+
+static inline void capture_restore(CUstreamCaptureMode mode) {
+    REAL(cuThreadExchangeStreamCaptureMode, &mode);
+}
+
+// Whether work on a stream is recorded in a graph, or refused, instead of run.
+static inline bool is_capturing(CUstream stream) {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = REAL(cuStreamIsCapturing, stream, &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE || (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_FOUND);
+}
+
+// What the null stream means in a _ptsz call.
+static inline CUstream per_thread(CUstream stream) {
+    return stream ? stream : CU_STREAM_PER_THREAD;
+}
+
+// Sanitizers call dlsym before they are ready to check anything.
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
 
 typedef void *dlsym_function(void *handle, const char *name);
 

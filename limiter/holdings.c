@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "driver.h"
 #include "process_lock.h"
+#include "reserves.h"
 
 struct charge {
     struct budget *budget;
@@ -62,17 +64,40 @@ static struct holder **find(enum holder_kind kind, uint64_t key) {
     return link;
 }
 
-struct holder *holder_charge(struct budget *budget, uint64_t bytes) {
+struct holder *holder_adopt(struct budget *budget, uint64_t bytes) {
     struct holder *holder = calloc(1, sizeof *holder);
     struct charge *charge = malloc(sizeof *charge);
-    if (!holder || !charge || !budget_charge(budget, bytes)) {
+    if (!holder || !charge) {
         free(holder);
         free(charge);
+        budget_refund(budget, bytes);
         return NULL;
     }
     *charge = (struct charge){budget, bytes, 1};
     holder->charge = charge;
     return holder;
+}
+
+struct holder *holder_charge(struct budget *budget, uint64_t bytes) {
+    return reserves_make_room(budget, bytes) ? holder_adopt(budget, bytes) : NULL;
+}
+
+CUresult holder_charge_current(uint64_t bytes, struct holder **holder) {
+    struct budget *budget = NULL;
+    *holder = NULL;
+    CUresult result = budget_of_current_context(&budget);
+    if (result != CUDA_SUCCESS || !budget || bytes == 0)
+        return result;
+    return (*holder = holder_charge(budget, bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+void holder_file_in_context(struct holder *holder, enum holder_kind kind, uint64_t key) {
+    if (!holder)
+        return;
+    holder->kind = kind;
+    holder->key = key;
+    REAL(cuCtxGetCurrent, &holder->context);
+    holder_file(holder);
 }
 
 bool holder_charge_more(struct holder *holder, uint64_t bytes) {

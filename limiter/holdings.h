@@ -10,7 +10,7 @@
 // Device memory that was paid for. It is refunded when its last holder goes.
 struct charge;
 
-enum holder_kind { HOLDER_POINTER, HOLDER_HANDLE, HOLDER_MAPPING };
+enum holder_kind { HOLDER_POINTER, HOLDER_HANDLE, HOLDER_MAPPING, HOLDER_ARRAY, HOLDER_CODE };
 
 struct holder {
     struct holder *next;
@@ -23,6 +23,15 @@ struct holder {
 
 // Charges bytes. Returns their first holder, not yet filed, or NULL if refused.
 struct holder *holder_charge(struct budget *budget, uint64_t bytes);
+
+// Returns the first holder, not yet filed, of bytes that are charged already.
+struct holder *holder_adopt(struct budget *budget, uint64_t bytes);
+
+// Charges the GPU of the current context. *holder stays NULL where it has no limit.
+CUresult holder_charge_current(uint64_t bytes, struct holder **holder);
+
+// Files a holder, if any, under a key and the current context.
+void holder_file_in_context(struct holder *holder, enum holder_kind kind, uint64_t key);
 
 // Adds to the charge of a holder that is not filed.
 bool holder_charge_more(struct holder *holder, uint64_t bytes);

@@ -1,7 +1,7 @@
 // Makes CUDA and NVML report the limit as the GPU's size.
 #include "budget.h"
 #include "driver.h"
-#include "shares.h"
+#include "reserves.h"
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     struct budget *budget = NULL;
@@ -22,8 +22,10 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
     if (result != CUDA_SUCCESS)
         return result;
     struct memory_view view = {.total = real_total, .available = real_available};
-    if (budget)
+    if (budget) {
+        reserves_refresh();
         view = budget_view(budget, real_total, real_available);
+    }
     if (available)
         *available = view.available;
     if (total)

@@ -23,8 +23,8 @@ static const struct hook {
 
 static const struct hook *const hooks_end = hooks + sizeof hooks / sizeof *hooks;
 
-static const struct hook *hook_named(const char *name) {
-    if (!name || (name[0] != 'c' && name[0] != 'n'))
+UNSANITIZED static const struct hook *hook_named(const char *name) {
+    if (!name || !((name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v')))
         return NULL;
     for (const struct hook *hook = hooks; hook < hooks_end; hook++)
         if (strcmp(hook->symbol, name) == 0)
@@ -47,7 +47,7 @@ static void *hooked_dlsym(void *handle, const char *name) {
 }
 
 // Called by dlsym_entry.S, which jumps to the result.
-dlsym_function *choose_dlsym(void *handle, const char *name) {
+UNSANITIZED dlsym_function *choose_dlsym(void *handle, const char *name) {
     return handle != RTLD_NEXT && hook_named(name) ? hooked_dlsym : real_dlsym();
 }
 
@@ -73,10 +73,10 @@ static CUresult substitute_hook(CUresult result, const char *name, void **functi
     return result;
 }
 
-CUresult cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
+CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags) {
     return substitute_hook(REAL(cuGetProcAddress, name, function, version, flags), name, function);
 }
 
-CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
+CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags, CUdriverProcAddressQueryResult *status) {
     return substitute_hook(REAL(cuGetProcAddress_v2, name, function, version, flags, status), name, function);
 }

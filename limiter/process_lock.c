@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <pthread.h>
 
+enum { MAX_RESETS = 8 };
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static void (*reset_in_child)(void);
+static void (*resets[MAX_RESETS])(void);
+static int reset_count;
 
 int process_lock(void) {
     int saved_errno = errno;
@@ -27,8 +30,8 @@ static void after_fork_in_parent(void) {
 
 static void after_fork_in_child(void) {
     int saved_errno = errno;
-    if (reset_in_child)
-        reset_in_child();
+    for (int i = 0; i < reset_count; i++)
+        resets[i]();
     process_unlock(saved_errno);
 }
 
@@ -37,5 +40,5 @@ __attribute__((constructor)) static void watch_forks(void) {
 }
 
 void process_on_fork(void (*reset)(void)) {
-    reset_in_child = reset;
+    resets[reset_count++] = reset;
 }

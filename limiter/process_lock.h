@@ -6,5 +6,11 @@
 int process_lock(void);
 void process_unlock(int saved_errno);
 
-// Sets what runs in every forked child. Call it with the lock held.
 void process_on_fork(void (*reset)(void));
+
+// Has a function run in every forked child, which starts with no threads, no
+// slots and no CUDA objects.
+#define RESET_ON_FORK(reset)                                        \
+    __attribute__((constructor)) static void register_reset(void) { \
+        process_on_fork(reset);                                     \
+    }

@@ -9,50 +9,24 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "environment.h"
+#include "formats.h"
 #include "report.h"
-#include "size.h"
 
 // Fixed, so that no variable can point the limiter elsewhere.
 #define SHARES_FOLDER "/.kerf/shares"
+#define GPUS_FOLDER "/.kerf/gpus"
 
 struct mounted_share {
-    char uuid[UUID_SIZE];
-    uint64_t memory;
+    struct mounted_share *next;
+    struct share share;
+    char uuid[UUID_SIZE], name[NAME_MAX + 1];
     char state_path[sizeof SHARES_FOLDER + NAME_MAX + sizeof "/state"];
 };
 
 static struct mounted_share *mounted;
-static unsigned mounted_count;
 
-// 0 is no limit, as in HAMi.
-static uint64_t environment_limits[MAX_DEVICES];
-static char environment_state_path[PATH_MAX];
-
-// Unknown keys are skipped: a newer kerf-node may write more of them.
-static const char *parse_limits(char *text, struct mounted_share *share) {
-    bool versioned = false;
-    *share = (struct mounted_share){0};
-    for (char *line = text, *end; *line; line = end + 1) {
-        if (!(end = strchr(line, '\n')))
-            return "it is cut short";
-        *end = '\0';
-        char *value = strchr(line, '=');
-        if (!value)
-            return "a line is not key=value";
-        *value++ = '\0';
-        if (strcmp(line, "version") == 0)
-            versioned = strcmp(value, "1") == 0;
-        else if (strcmp(line, "gpu") == 0)
-            snprintf(share->uuid, sizeof share->uuid, "%s", value);
-        else if (strcmp(line, "memory") == 0 && !parse_size(value, &share->memory))
-            return "memory is not a size";
-    }
-    if (!versioned)
-        return "it is not of version 1";
-    return share->uuid[0] && share->memory ? NULL : "gpu or memory is missing";
-}
-
-static const char *read_limits(const char *path, struct mounted_share *share) {
+static const char *read_limits(const char *path, struct mounted_share *into) {
     char text[4096];
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -63,22 +37,30 @@ static const char *read_limits(const char *path, struct mounted_share *share) {
     if (fault)
         return fault;
     text[length] = '\0';
-    return parse_limits(text, share);
+    return parse_limits(text, into->uuid, &into->share);
 }
 
 static bool load_mounted_share(const char *name) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, SHARES_FOLDER "/%s/limits", name);
-    struct mounted_share *grown = realloc(mounted, (mounted_count + 1) * sizeof *mounted);
-    if (grown)
-        mounted = grown;
-    const char *fault = grown ? read_limits(path, &mounted[mounted_count]) : strerror(ENOMEM);
+    struct mounted_share *added = malloc(sizeof *added);
+    const char *fault = added ? read_limits(path, added) : strerror(ENOMEM);
     if (fault) {
         report("can't read the GPU limits in %s: %s", path, fault);
+        free(added);
         return false;
     }
-    struct mounted_share *share = &mounted[mounted_count++];
-    snprintf(share->state_path, sizeof share->state_path, SHARES_FOLDER "/%s/state", name);
+    snprintf(added->name, sizeof added->name, "%s", name);
+    snprintf(added->state_path, sizeof added->state_path, SHARES_FOLDER "/%s/state", name);
+    added->share.name = added->name;
+    added->share.state_path = added->state_path;
+    added->share.gpus_folder = GPUS_FOLDER;
+    // Sorted, so that all processes agree on which share comes first.
+    struct mounted_share **link = &mounted;
+    while (*link && strcmp((*link)->name, name) < 0)
+        link = &(*link)->next;
+    added->next = *link;
+    *link = added;
     return true;
 }
 
@@ -88,58 +70,31 @@ static bool load_mounted(DIR *folder) {
         if (entry->d_name[0] != '.')
             loaded = load_mounted_share(entry->d_name);
     closedir(folder);
+    for (struct mounted_share *unusable; !loaded && (unusable = mounted); free(unusable))
+        mounted = unusable->next;
     return loaded;
-}
-
-static bool read_variable(const char *name, uint64_t *limit) {
-    const char *value = getenv(name);
-    if (!value || parse_size(value, limit))
-        return true;
-    report("%s=\"%s\" is not a size; write it like 8192m, 8g, 8Gi or 7.5G", name, value);
-    return false;
-}
-
-static bool load_environment(void) {
-    uint64_t common = 0;
-    if (!read_variable("CUDA_DEVICE_MEMORY_LIMIT", &common))
-        return false;
-    for (unsigned index = 0; index < MAX_DEVICES; index++) {
-        char name[48];
-        snprintf(name, sizeof name, "CUDA_DEVICE_MEMORY_LIMIT_%u", index);
-        environment_limits[index] = common;
-        if (!read_variable(name, &environment_limits[index]))
-            return false;
-    }
-    const char *path = getenv("CUDA_DEVICE_MEMORY_SHARED_CACHE");
-    if (path && *path)
-        snprintf(environment_state_path, PATH_MAX, "%s", path);
-    else
-        snprintf(environment_state_path, PATH_MAX, "/tmp/kerf-%u.state", (unsigned)geteuid());
-    return true;
 }
 
 bool shares_load(void) {
     static bool loaded;
     if (loaded)
         return true;
-    mounted_count = 0;
     DIR *folder = opendir(SHARES_FOLDER);
     if (!folder && errno != ENOENT) {
         report("can't read the GPU limits in " SHARES_FOLDER ": %s", strerror(errno));
         return false;
     }
-    return loaded = folder ? load_mounted(folder) : load_environment();
+    return loaded = folder ? load_mounted(folder) : environment_load();
 }
 
 bool shares_next(const char *uuid, unsigned index, unsigned *cursor, struct share *share) {
-    if (!mounted_count) {
-        *share = (struct share){index < MAX_DEVICES ? environment_limits[index] : 0, environment_state_path};
-        return (*cursor)++ == 0 && share->memory;
-    }
-    while (*cursor < mounted_count) {
-        const struct mounted_share *next = &mounted[(*cursor)++];
-        if (strcmp(next->uuid, uuid) == 0) {
-            *share = (struct share){next->memory, next->state_path};
+    if (!mounted)
+        return (*cursor)++ == 0 && environment_share(index, share);
+    unsigned skipped = 0;
+    for (const struct mounted_share *next = mounted; next; next = next->next) {
+        if (strcmp(next->uuid, uuid) == 0 && skipped++ == *cursor) {
+            *share = next->share;
+            ++*cursor;
             return true;
         }
     }

@@ -5,11 +5,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_DEVICES = 64, UUID_SIZE = 96 };
+enum { MAX_DEVICES = 64, UUID_SIZE = 96, ALL_CORES = 100, DEFAULT_PRIORITY = 1, LAST_PRIORITY = 9 };
 
 struct share {
     uint64_t memory;
-    const char *state_path;
+    unsigned cores;
+    bool burst;
+    // A lower number gets spare time first.
+    unsigned priority;
+    // Whether it comes from the environment, so that no kerf-node made its files.
+    bool standalone;
+    const char *name, *state_path;
+    // Has a folder for each GPU, with the state files of all its shares.
+    const char *gpus_folder;
 };
 
 // Reads the limits, once. On false the reason has been reported.

@@ -48,3 +48,14 @@ bool parse_size(const char *text, uint64_t *bytes) {
     *bytes = (uint64_t)value;
     return true;
 }
+
+bool parse_count(const char *text, unsigned most, unsigned *count) {
+    uint64_t value = 0;
+    const char *next = text;
+    for (; is_digit(*next) && value <= most; next++)
+        value = value * 10 + (uint64_t)(*next - '0');
+    if (next == text || *next || value > most)
+        return false;
+    *count = (unsigned)value;
+    return true;
+}

@@ -9,8 +9,19 @@
 // in HAMi.
 bool parse_size(const char *text, uint64_t *bytes);
 
+// Reads a whole number up to most.
+bool parse_count(const char *text, unsigned most, unsigned *count);
+
 static inline uint64_t saturating_add(uint64_t a, uint64_t b) {
     return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t saturating_subtract(uint64_t a, uint64_t b) {
+    return a > b ? a - b : 0;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
 }
 
 static inline uint64_t smaller(uint64_t a, uint64_t b) {

@@ -18,7 +18,15 @@ type GPUConfig struct {
 	Policy Policy `json:"policy,omitempty"`
 	// CorePolicy says whether the share may use idle time. The default is Cap.
 	CorePolicy CorePolicy `json:"corePolicy,omitempty"`
+	// Priority orders who gets a GPU's spare time, from 0 (first) to LastPriority.
+	Priority *int64 `json:"priority,omitempty"`
 }
+
+// The range of Priority, which is HAMi's and longer.
+const (
+	DefaultPriority = 1
+	LastPriority    = 9
+)
 
 // Policy chooses among the nodes and GPUs that fit a request.
 type Policy string

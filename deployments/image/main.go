@@ -80,6 +80,14 @@ func addLibraries(sources map[string]string, program string) error {
 	if needed, err := file.ImportedLibraries(); err != nil || len(needed) == 0 {
 		return err
 	}
+	// musl's loader is its C library too, and ldd doesn't know it.
+	if section := file.Section(".interp"); section != nil {
+		if loader, _ := section.Data(); bytes.Contains(loader, []byte("musl")) {
+			path := string(bytes.TrimRight(loader, "\x00"))
+			sources[path] = path
+			return nil
+		}
+	}
 	listing, err := exec.Command("ldd", program).Output()
 	if err != nil {
 		return fmt.Errorf("ldd %s: %w", program, err)

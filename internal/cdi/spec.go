@@ -39,7 +39,7 @@ func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store) ([]byt
 			return nil, err
 		}
 		if share.Limited {
-			edits.Mounts = append(edits.Mounts, limiterMounts(claim.UID, share.ID, store)...)
+			edits.Mounts = append(edits.Mounts, limiterMounts(claim.UID, share, store)...)
 			edits.Env = append(edits.Env, environment(claim, share.GPU)...)
 		}
 		spec.Devices = append(spec.Devices, specs.Device{Name: share.ID, ContainerEdits: edits})
@@ -52,16 +52,17 @@ func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store) ([]byt
 
 // Files are mounted one by one, so a container keeps them if the host loses
 // them. LD_PRELOAD stays unset: musl would fail on it, and ignores ld.so.preload.
-func limiterMounts(claim, share string, store *tenant.Store) []*specs.Mount {
+func limiterMounts(claim string, share tenant.Share, store *tenant.Store) []*specs.Mount {
 	bind := func(host, container, access string) *specs.Mount {
 		return &specs.Mount{HostPath: host, ContainerPath: container, Options: []string{access, "nosuid", "nodev", "bind"}}
 	}
-	folder := path.Join(tenant.ContainerShares, share)
+	folder := path.Join(tenant.ContainerShares, share.ID)
 	return []*specs.Mount{
 		bind(store.LibraryPath(), tenant.ContainerLibrary, "ro"),
 		bind(store.PreloadPath(), "/etc/ld.so.preload", "ro"),
-		bind(store.LimitsPath(claim, share), path.Join(folder, "limits"), "ro"),
-		bind(store.StatePath(claim, share), path.Join(folder, "state"), "rw"),
+		bind(store.LimitsPath(claim, share.ID), path.Join(folder, "limits"), "ro"),
+		bind(store.StatePath(claim, share.ID), path.Join(folder, "state"), "rw"),
+		bind(store.GPUFolder(share.GPU), path.Join(tenant.ContainerGPUs, share.GPU), "ro"),
 	}
 }
 

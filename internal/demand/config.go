@@ -17,7 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "corePolicy"}
+var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "corePolicy", "priority"}
 
 func isKerfConfig(config resourceapi.DeviceConfiguration) bool {
 	return config.Opaque != nil && config.Opaque.Driver == v1alpha1.DriverName
@@ -68,6 +68,12 @@ func setField(config *v1alpha1.GPUConfig, name string, value any) (err error) {
 			return fmt.Errorf("%s is not valid; write a whole number from 1 to 100, without quotes or a %% sign", show(value))
 		}
 		config.MemoryPercent = new(int64(percent))
+	case "priority":
+		priority, isNumber := value.(float64)
+		if !isNumber || priority < 0 || priority > v1alpha1.LastPriority || priority != math.Trunc(priority) {
+			return fmt.Errorf("%s is not valid; write a whole number from 0, which goes first, to %d", show(value), v1alpha1.LastPriority)
+		}
+		config.Priority = new(int64(priority))
 	case "minLink":
 		config.MinLink, _ = value.(string)
 		if _, ok := gpu.ParseLink(config.MinLink); !ok {
@@ -113,6 +119,7 @@ func overlay(base, over v1alpha1.GPUConfig) v1alpha1.GPUConfig {
 		MinLink:       cmp.Or(over.MinLink, base.MinLink),
 		Policy:        cmp.Or(over.Policy, base.Policy),
 		CorePolicy:    cmp.Or(over.CorePolicy, base.CorePolicy),
+		Priority:      cmp.Or(over.Priority, base.Priority),
 	}
 }
 

@@ -144,6 +144,7 @@ func (c *claims) resolve(claim *resourceapi.ResourceClaim) (*tenant.Claim, error
 			ID: id, GPU: card.UUID, MemoryMi: amount.MemoryMi, Cores: amount.Cores, Slots: amount.Slots,
 			Limited:    !ptr.Deref(result.AdminAccess, false) && !amount.Owns(capacity),
 			CorePolicy: string(cmp.Or(config.CorePolicy, v1alpha1.CorePolicyCap)),
+			Priority:   ptr.Deref(config.Priority, v1alpha1.DefaultPriority),
 		})
 	}
 	if len(record.Shares) == 0 {

@@ -107,6 +107,9 @@ func (n *node) inject(claims ...*resourceapi.ResourceClaim) (mounts map[string]s
 	mounts = map[string]string{}
 	for _, mount := range container.Mounts {
 		content, err := os.ReadFile(mount.Source)
+		if entries, notFolder := os.ReadDir(mount.Source); notFolder == nil {
+			content, err = fmt.Append(nil, entries), nil
+		}
 		must(n.T, err)
 		mounts[mount.Destination] = mount.Options[0] + " " + strings.SplitN(string(content), "\x00", 2)[0]
 	}
@@ -141,10 +144,11 @@ func TestTwoClaimsInOneContainerKeepTheirOwnFiles(t *testing.T) {
 	n := newNode(t)
 	mounts, environment := n.inject(n.claim("x", share("gpu-1", "memory: 1Gi, cores: 30")), n.claim("w", share("gpu-0", "memory: 16Gi")),
 		n.claim("z", share("gpu-1", "memory: 1Gi, cores: 30")))
-	limits := "ro version=1\ngpu=GPU-b\nmemory=1073741824\ncores=30\ncorePolicy=Cap\n"
+	limits := "ro version=1\ngpu=GPU-b\nmemory=1073741824\ncores=30\ncorePolicy=Cap\npriority=1\n"
 	want := map[string]string{
 		"/.kerf/libkerf.so": "ro library", "/etc/ld.so.preload": "ro /.kerf/libkerf.so\n",
 		"/.kerf/shares/s-x-0/limits": limits, "/.kerf/shares/s-x-0/state": "rw KERFST01",
+		"/.kerf/gpus/GPU-b":          "ro [- 30.1.s-x-0 - 30.1.s-z-0]",
 		"/.kerf/shares/s-z-0/limits": limits, "/.kerf/shares/s-z-0/state": "rw KERFST01",
 	}
 	if diff := cmp.Diff(want, mounts); diff != "" {

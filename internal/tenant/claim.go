@@ -32,6 +32,7 @@ type Share struct {
 	// Limited says whether the limiter is injected.
 	Limited    bool   `json:"limited"`
 	CorePolicy string `json:"corePolicy"`
+	Priority   int64  `json:"priority"`
 }
 
 // Amount is what the share books.
@@ -40,6 +41,10 @@ func (s Share) Amount() gpu.Share {
 }
 
 func (s Share) limits() []byte {
-	return fmt.Appendf(nil, "version=%d\ngpu=%s\nmemory=%d\ncores=%d\ncorePolicy=%s\n",
-		FormatVersion, s.GPU, s.MemoryMi*gpu.Mi, s.Cores, s.CorePolicy)
+	return fmt.Appendf(nil, "version=%d\ngpu=%s\nmemory=%d\ncores=%d\ncorePolicy=%s\npriority=%d\n",
+		FormatVersion, s.GPU, s.MemoryMi*gpu.Mi, s.Cores, s.CorePolicy, s.Priority)
 }
+
+// listedAs names the share's state file for its neighbours. They take its
+// figures from the name, which the tenant can't change.
+func (s Share) listedAs() string { return fmt.Sprintf("%d.%d.%s", s.Cores, s.Priority, s.ID) }

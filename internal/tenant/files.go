@@ -75,6 +75,22 @@ func ensureInPlace(path string, content []byte) error {
 	return errors.Join(err, file.Truncate(int64(len(content))), file.Close())
 }
 
+// ensureLink makes link a hard link to path, in a folder that any user can read.
+func ensureLink(path, link string) error {
+	folder := filepath.Dir(link)
+	if err := errors.Join(os.MkdirAll(folder, 0o755), os.Chmod(folder, 0o755)); err != nil {
+		return err
+	}
+	original, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if found, err := os.Lstat(link); err == nil && os.SameFile(original, found) {
+		return nil
+	}
+	return errors.Join(os.RemoveAll(link), os.Link(path, link))
+}
+
 // removeOthers deletes the entries of a folder that keep doesn't want.
 func removeOthers(folder string, keep func(name string) bool) error {
 	entries, err := os.ReadDir(folder)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The state file's layout is that of limiter/account.c, for one GPU.
+// The state file's layout is that of limiter/state.h, for one GPU.
 const (
 	stateMagic      = "KERFST01"
 	stateHeaderSize = 64

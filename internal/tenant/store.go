@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 )
 
@@ -18,6 +20,7 @@ import (
 const (
 	ContainerLibrary = "/.kerf/libkerf.so"
 	ContainerShares  = "/.kerf/shares"
+	ContainerGPUs    = "/.kerf/gpus"
 )
 
 const specPrefix = v1alpha1.DriverName + "-share_"
@@ -72,6 +75,9 @@ func (s *Store) StatePath(claim, share string) string {
 	return filepath.Join(s.claimFolder(claim), share, "state")
 }
 
+// GPUFolder has the state files of all the shares of a GPU, for each to read.
+func (s *Store) GPUFolder(uuid string) string { return filepath.Join(s.folder, "gpus", uuid) }
+
 func (s *Store) claimFolder(uid string) string { return filepath.Join(s.folder, "claims", uid) }
 func (s *Store) recordPath(uid string) string  { return filepath.Join(s.claimFolder(uid), "claim.json") }
 func (s *Store) specPath(uid string) string {
@@ -103,7 +109,8 @@ func (s *Store) Ensure(claim *Claim, spec []byte) error {
 		if share.Limited {
 			errs = append(errs,
 				ensureInPlace(s.LimitsPath(claim.UID, share.ID), share.limits()),
-				ensureState(s.StatePath(claim.UID, share.ID), share.GPU))
+				ensureState(s.StatePath(claim.UID, share.ID), share.GPU),
+				ensureLink(s.StatePath(claim.UID, share.ID), filepath.Join(s.GPUFolder(share.GPU), share.listedAs())))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -117,7 +124,22 @@ func (s *Store) Remove(uid string) error {
 	if !filepath.IsLocal(uid) || filepath.Base(uid) != uid || uid == "." {
 		return fmt.Errorf("%q is no claim UID", uid)
 	}
-	return errors.Join(os.RemoveAll(s.specPath(uid)), os.RemoveAll(s.claimFolder(uid)))
+	return errors.Join(os.RemoveAll(s.specPath(uid)), os.RemoveAll(s.claimFolder(uid)), s.unlistRemoved())
+}
+
+// unlistRemoved deletes the links whose state files are gone. The folders stay,
+// since containers have them mounted.
+func (s *Store) unlistRemoved() error {
+	gpus, _ := os.ReadDir(s.GPUFolder(""))
+	var errs []error
+	for _, entry := range gpus {
+		folder := s.GPUFolder(entry.Name())
+		errs = append(errs, removeOthers(folder, func(name string) bool {
+			var status unix.Stat_t
+			return unix.Lstat(filepath.Join(folder, name), &status) == nil && status.Nlink > 1
+		}))
+	}
+	return errors.Join(errs...)
 }
 
 // Load reads the records. It returns the UIDs of damaged ones apart.
@@ -140,7 +162,7 @@ func (s *Store) Load() (claims []*Claim, damaged []string, err error) {
 
 func (c *Claim) validAs(uid string) bool {
 	return c.Version == FormatVersion && c.UID == uid && len(c.Shares) > 0 &&
-		!slices.ContainsFunc(c.Shares, func(share Share) bool { return !filepath.IsLocal(share.ID) || share.GPU == "" })
+		!slices.ContainsFunc(c.Shares, func(share Share) bool { return !filepath.IsLocal(share.ID) || !filepath.IsLocal(share.GPU) })
 }
 
 // InUse reports whether a process is alive in one of a claim's limited shares.
@@ -159,6 +181,7 @@ func (s *Store) RemoveStrays(prepared func(uid string) bool) error {
 			return !ours || wanted(strings.TrimSuffix(rest, ".json"))
 		}),
 		removeOthers(s.claimFolder(""), wanted),
+		s.unlistRemoved(),
 		removeOthers(filepath.Join(s.folder, "programs"), func(hash string) bool {
 			return hash == filepath.Base(filepath.Dir(s.library.path)) || hash == filepath.Base(filepath.Dir(s.hook.path))
 		}),

@@ -24,6 +24,23 @@ var root = sync.OnceValue(func() string {
 // Path returns a path in the source tree that holds the working directory.
 func Path(elements ...string) string { return filepath.Join(root(), filepath.Join(elements...)) }
 
+// SkipNothing is the variable by which CI turns every skipped test into a failure.
+const SkipNothing = "KERF_SKIP_NOTHING"
+
+// Foreign returns a file that `make foreign` provides, or skips the test.
+func Foreign(t interface {
+	Skip(...any)
+	Fatal(...any)
+}, name string) string {
+	path := Path("bin/foreign", name)
+	if _, err := os.Stat(path); err != nil && os.Getenv(SkipNothing) != "" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip("needs `make foreign`")
+	}
+	return path
+}
+
 var made sync.Map
 
 // Make brings a target up to date, once for each process. Test programs run

@@ -69,8 +69,8 @@ func buildTools() (string, error) {
 
 func supervise() (code int, err error) {
 	rootless := os.Geteuid() != 0
-	if rootless && os.Getenv("KERF_REQUIRE_KUBELET") != "" {
-		return 0, errors.New("KERF_REQUIRE_KUBELET is set, and the kubelet needs root")
+	if rootless && os.Getenv(checkout.SkipNothing) != "" {
+		return 0, errors.New(checkout.SkipNothing + " is set, and the kubelet needs root")
 	}
 	tools, err := buildTools()
 	if err != nil {

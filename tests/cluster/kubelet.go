@@ -64,6 +64,12 @@ volumePluginDir: /var/lib/node/volume-plugins
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}
 `
 
+// ImportImage gives the kubelet's node an image archive.
+func (c *Cluster) ImportImage(archive string) error {
+	_, err := c.Run("", "ctr", "--namespace=k8s.io", "images", "import", "--local", archive)
+	return err
+}
+
 func (c *Cluster) startKubelet() error {
 	name := c.Node.Object.Name
 	err := errors.Join(
@@ -80,7 +86,7 @@ func (c *Cluster) startKubelet() error {
 		return err
 	}
 	for _, archive := range []string{"bin/kerf-image.tar", "bin/simgpu/pause-image.tar", "bin/simgpu/workload-image.tar"} {
-		if _, err := c.Run("", "ctr", "--namespace=k8s.io", "images", "import", "--local", checkout.Path(archive)); err != nil {
+		if err := c.ImportImage(checkout.Path(archive)); err != nil {
 			return err
 		}
 	}

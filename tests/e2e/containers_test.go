@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/kerf-gpu/kerf/internal/plugin"
+	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/cluster"
 )
 
@@ -69,6 +71,46 @@ func TestAContainerHoldsOneRequestOrTheSumOfSeveral(t *testing.T) {
 	s.execute("all", "got=40960 ", "cuda-workload", "device=1", "fill")
 	if output, err := s.Kubectl("exec", "p", "-c", "none", "--", "cuda-workload", "info"); err == nil {
 		t.Errorf("a container with no claim has a GPU: %s", output)
+	}
+}
+
+func TestProgramsOfEveryKindStart(t *testing.T) {
+	s := newContainerScene(t)
+	s.must(kube.ImportImage(checkout.Foreign(t, "images.tar")))
+	foreign := func(name, command string) string {
+		return strings.Replace(container(name, "{name: c}", command, ""), "cuda-workload:", "foreign:", 1)
+	}
+	s.apply(template("t", asks(capacity("memory: 1Gi, cores: 10"))), podOf("p", "t", foreign("musl", "musl-pause"),
+		foreign("no-libdl", "old-pause"), container("static", "{name: c}", "pause", "")))
+	s.kubectl("wait", "pod/p", "--for=condition=Ready", "--timeout=90s")
+	s.execute("no-libdl", "/.kerf/libkerf.so", "busybox", "grep", "libkerf", "/proc/1/maps")
+	s.execute("musl", "/.kerf/libkerf.so", "busybox", "grep", "libkerf", "/proc/self/maps")
+	if logs := s.kubectl("logs", "p", "--all-containers"); logs != "" {
+		t.Errorf("a loader complained: %s", logs)
+	}
+}
+
+// Neighbours in other containers, of other users, must see each other for this.
+func TestCoresAreSharedBetweenPods(t *testing.T) {
+	s := newContainerScene(t)
+	shares := map[string]float64{"small": 30, "large": 70}
+	for name, cores := range shares {
+		s.apply(template(name, asks(capacity(fmt.Sprint("memory: 1Gi, cores: ", cores))), config("corePolicy: Burst")),
+			podOf(name, name, container("c", "{name: c}", "cuda-burn, kernel=1000, seconds=300", fmt.Sprintf("securityContext: {runAsUser: %v}", 1000+cores))))
+	}
+	for name, cores := range shares {
+		s.runs(name)
+		s.eventually(func() error {
+			log, err := s.Kubectl("logs", name, "--tail=400")
+			var from, to, busyFrom, busyTo float64
+			lines := strings.Split(log, "\n")
+			_, _ = fmt.Sscanf(lines[0], "1 at %f %f", &from, &busyFrom)
+			_, _ = fmt.Sscanf(lines[len(lines)-1], "1 at %f %f", &to, &busyTo)
+			if got := 100 * (busyTo - busyFrom) / (to - from); len(lines) < 400 || math.Abs(got-cores) > 3 {
+				return errors.Join(err, fmt.Errorf("%s got %.1f%% of the GPU", name, got))
+			}
+			return nil
+		})
 	}
 }
 

@@ -14,6 +14,7 @@ func TestEveryAllocatorIsHeldToTheLimit(t *testing.T) {
 	for allocator, free := range map[string]string{
 		"alloc": "free", "managed": "free", "pitch": "free", "async": "free-async", "async-ptsz": "free-async-ptsz",
 		"pool": "free-async", "pool-ptsz": "free", "create": "release",
+		"array": "free-array", "array3d": "free-array", "module": "unload",
 	} {
 		for _, lookup := range lookups {
 			t.Run(allocator+"/"+lookup, func(t *testing.T) {
@@ -136,8 +137,8 @@ func TestManyAllocationsAreAllRefunded(t *testing.T) {
 func TestTheEndOfAContextRefundsItsMemoryAlone(t *testing.T) {
 	for name, commands := range map[string]string{
 		"destroy":      "alloc=24 context alloc=500 destroy device=0",
-		"reset":        "context alloc=24 device=0 alloc=500 reset",
-		"last release": "async=24 alloc=500 release-primary device=0",
+		"reset":        "context alloc=24 device=0 alloc=500 reset device=0",
+		"last release": "context alloc=24 device=0 alloc=500 release-primary release-primary device=0",
 		"one release":  "device=0 alloc=24 release-primary",
 	} {
 		t.Run(name, func(t *testing.T) { newMachine(t).start("procaddress", oneGi).expect(commands+" fill", "got=1000 ") })
@@ -179,13 +180,18 @@ func TestSpellingsOfALimit(t *testing.T) {
 }
 
 func TestAnUnreadableLimitFailsCUDAWithTheReason(t *testing.T) {
-	for _, text := range []string{"", "lots", "-1g", "8 g", "8x", "1.5", "1.2.3g", "g", "99999999999999999999", "99999999999t"} {
-		t.Run(text, func(t *testing.T) {
-			output, err := newMachine(t).command("procaddress", "CUDA_DEVICE_MEMORY_LIMIT_1="+text).CombinedOutput()
-			if want := fmt.Sprintf("CUDA_DEVICE_MEMORY_LIMIT_1=%q is not a size", text); err == nil || !strings.Contains(string(output), want) {
-				t.Errorf("got %q (%v), want %q", output, err, want)
-			}
-		})
+	for variable, texts := range map[string][]string{
+		"CUDA_DEVICE_MEMORY_LIMIT_1": {"", "lots", "-1g", "8 g", "8x", "1.5", "1.2.3g", "g", "99999999999999999999", "99999999999t"},
+		"CUDA_DEVICE_SM_LIMIT":       {"101", "30%", "0.3", ""}, "GPU_CORE_UTILIZATION_POLICY": {"froce"}, "CUDA_TASK_PRIORITY": {"high", "10"},
+	} {
+		for _, text := range texts {
+			t.Run(variable+"="+text, func(t *testing.T) {
+				output, err := newMachine(t).command("procaddress", variable+"="+text).CombinedOutput()
+				if want := fmt.Sprintf("%s=%q is not ", variable, text); err == nil || !strings.Contains(string(output), want) {
+					t.Errorf("got %q (%v), want %q", output, err, want)
+				}
+			})
+		}
 	}
 }
 
@@ -193,9 +199,8 @@ func TestAForeignStateFileIsRefusedAndLeftAlone(t *testing.T) {
 	m := newMachine(t)
 	foreign := strings.Repeat("something else ", 10000)
 	must(t, os.WriteFile(m.statePath(), []byte(foreign), 0o644))
-	p := m.start("linked", oneGi)
-	p.expect("alloc=1", "CUDA_ERROR_INVALID_VALUE")
-	if after, _ := os.ReadFile(m.statePath()); string(after) != foreign || !strings.Contains(p.kill(), "not a state file") {
-		t.Errorf("the file changed, or the message is missing from %q", p.kill())
+	output, err := m.command("linked", oneGi).CombinedOutput()
+	if after, _ := os.ReadFile(m.statePath()); err == nil || string(after) != foreign || !strings.Contains(string(output), "not a state file") {
+		t.Errorf("the file changed, or CUDA started, or the message is missing from %q", output)
 	}
 }

@@ -4,8 +4,10 @@ package limiter_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -38,33 +40,49 @@ func must(t *testing.T, err error) {
 type machine struct {
 	*testing.T
 	gpu.Machine
-	root string
+	root, build string
 }
 
 func newMachine(t *testing.T) machine {
 	t.Helper()
 	t.Parallel()
+	return machineWith(t, simgpu.Options{})
+}
+
+func machineWith(t *testing.T, options simgpu.Options) machine {
+	t.Helper()
 	nodes, err := fleet.Expand(&v1alpha1.Fleet{Nodes: []v1alpha1.FleetNode{
 		{Name: "n", GPUs: v1alpha1.FleetGPUs{Product: "Tesla T4", Count: 2, Memory: resource.MustParse("16Gi")}},
 	}})
 	must(t, err)
-	m := machine{t, nodes[0].Machine, t.TempDir()}
+	options.Build = cmp.Or(options.Build, os.Getenv("KERF_TEST_BUILD"))
+	m := machine{t, nodes[0].Machine, t.TempDir(), options.Build}
 	must(t, checkout.Make("bin/libkerf.so"))
-	must(t, simgpu.Create(m.root, m.Machine, simgpu.Options{}))
+	must(t, simgpu.Create(m.root, m.Machine, options))
 	return m
 }
 
 func (m machine) statePath() string { return filepath.Join(m.root, "state") }
 
-func (m machine) command(lookup string, variables ...string) *exec.Cmd {
-	command := exec.Command(checkout.Path("bin/simgpu/cuda-workload"), "--"+lookup, "-")
-	if lookup == "linked" {
-		command = exec.Command(checkout.Path("bin/simgpu/cuda-workload-linked"), "-")
-	}
-	command.Env = append([]string{
-		"LD_LIBRARY_PATH=" + simgpu.LibraryFolder(m.root), "LD_PRELOAD=" + checkout.Path("bin/libkerf.so"),
+// built returns a file of bin/, or of the sanitized build that KERF_TEST_BUILD names.
+func (m machine) built(name string) string {
+	return checkout.Path("bin", m.build, name)
+}
+
+func (m machine) environment() []string {
+	return []string{
+		"LD_LIBRARY_PATH=" + simgpu.LibraryFolder(m.root), "LD_PRELOAD=" + m.built("libkerf.so"),
 		"CUDA_DEVICE_MEMORY_SHARED_CACHE=" + m.statePath(),
-	}, variables...)
+		"ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0", "TSAN_OPTIONS=halt_on_error=1:die_after_fork=0",
+	}
+}
+
+func (m machine) command(lookup string, variables ...string) *exec.Cmd {
+	command := exec.Command(m.built("simgpu/cuda-workload"), "--"+lookup, "-")
+	if lookup == "linked" {
+		command = exec.Command(m.built("simgpu/cuda-workload-linked"), "-")
+	}
+	command.Env = append(m.environment(), variables...)
 	return command
 }
 

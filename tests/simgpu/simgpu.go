@@ -3,10 +3,12 @@ package simgpu
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,13 +19,19 @@ import (
 // ReservedMi is what the simulated driver keeps for itself on each GPU.
 const ReservedMi = 512
 
-// memoryTableSize is that of the table in driver/memory.c.
-const memoryTableSize = 8 + 2048*64*8
+// sharedSize is room for the table in driver/shared.h.
+const sharedSize = 8 << 20
 
 // Options are the ways in which a driver can differ.
 type Options struct {
 	// Minimal makes optional NVML calls answer NOT_SUPPORTED.
 	Minimal bool
+	// Build names a folder under bin/ with a sanitized or cross build.
+	Build string
+	// ContextMi is the memory that each context takes.
+	ContextMi int64
+	// TimeSlice is how long a GPU runs one process before the next: 2 ms if zero.
+	TimeSlice time.Duration
 }
 
 // LibraryFolder is where a driver root has its libraries.
@@ -39,12 +47,13 @@ func Create(root string, machine gpu.Machine, options Options) error {
 		return err
 	}
 	version := machine.DriverVersion
+	shared := filepath.Join(root, "run/nvidia-persistenced/socket")
 	errs := []error{
 		write(filepath.Join(root, "lib/firmware/nvidia", version, "gsp_machine.bin"), describe(machine, options), 0o644),
-		write(filepath.Join(root, "run/nvidia-persistenced/socket"), make([]byte, memoryTableSize), 0o666),
+		write(shared, nil, 0o666), os.Truncate(shared, sharedSize),
 	}
 	for _, name := range []string{"libcuda.so", "libnvidia-ml.so"} {
-		library, err := os.ReadFile(checkout.Path("bin/simgpu", name+"."+version))
+		library, err := os.ReadFile(checkout.Path("bin", options.Build, "simgpu", name+"."+version))
 		path := filepath.Join(LibraryFolder(root), name)
 		errs = append(errs, err, write(path+"."+version, library, 0o755), os.Symlink(name+"."+version, path+".1"))
 	}
@@ -95,7 +104,8 @@ func describe(machine gpu.Machine, options Options) []byte {
 		minimal, reserved = 1, 0
 	}
 	var text bytes.Buffer
-	fmt.Fprintln(&text, 1000*major+10*minor, minimal, len(machine.GPUs))
+	fmt.Fprintln(&text, 1000*major+10*minor, minimal, options.ContextMi*gpu.Mi,
+		cmp.Or(options.TimeSlice, 2*time.Millisecond).Nanoseconds(), len(machine.GPUs))
 	for _, card := range machine.GPUs {
 		var row []any
 		direct := 0

@@ -3,33 +3,33 @@
 # The version that internal/fleet gives its machines.
 SIM_VERSION := 580.95.05
 SIM_DRIVER  := tests/simgpu/driver
-SIM_COMMON  := $(SIM_DRIVER)/machine.c $(SIM_DRIVER)/memory.c $(wildcard $(SIM_DRIVER)/*.h)
-SIM_CUDA    := bin/simgpu/libcuda.so.$(SIM_VERSION)
-SIM_NVML    := bin/simgpu/libnvidia-ml.so.$(SIM_VERSION)
-WORKLOAD    := $(addprefix tests/simgpu/workload/,workload.c binding.c binding.h) $(SIM_DRIVER)/cuda_api.h
-WORKLOADS   := bin/simgpu/cuda-workload bin/simgpu/cuda-workload-linked bin/simgpu/pause
+SIM_COMMON  := $(SIM_DRIVER)/machine.c $(SIM_DRIVER)/memory.c $(SIM_DRIVER)/shared.c $(wildcard $(SIM_DRIVER)/*.h)
+SIM_CUDA    := $(C_BIN)/simgpu/libcuda.so.$(SIM_VERSION)
+SIM_NVML    := $(C_BIN)/simgpu/libnvidia-ml.so.$(SIM_VERSION)
+BINDING     := $(addprefix tests/simgpu/workload/,binding.c binding.h) $(SIM_DRIVER)/cuda_api.h
+WORKLOADS   := $(C_BIN)/simgpu/cuda-workload $(C_BIN)/simgpu/cuda-workload-linked $(C_BIN)/simgpu/cuda-burn $(C_BIN)/simgpu/pause
 
 simgpu: $(SIM_CUDA) $(SIM_NVML) $(WORKLOADS)
 
 test-images: bin/simgpu/workload-image.tar bin/simgpu/pause-image.tar
 
-$(SIM_CUDA): $(wildcard $(SIM_DRIVER)/cuda_*.c)
+$(SIM_CUDA): $(SIM_DRIVER)/engine.c $(wildcard $(SIM_DRIVER)/cuda_*.c)
 $(SIM_NVML): $(SIM_DRIVER)/nvml.c
 $(SIM_CUDA) $(SIM_NVML): $(SIM_COMMON)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_SHARED) -DDRIVER_VERSION='"$(SIM_VERSION)"' -Wl,-soname,$(subst $(SIM_VERSION),1,$(@F)) \
 		-o $@ $(filter %.c,$^) -pthread -ldl
 
-bin/simgpu/cuda-workload: $(WORKLOAD)
+$(C_BIN)/simgpu/cuda-%: tests/simgpu/workload/%.c $(BINDING)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_STRICT) -o $@ $(filter %.c,$^) -pthread -ldl
 
-bin/simgpu/cuda-workload-linked: $(WORKLOAD) $(SIM_CUDA)
+$(C_BIN)/simgpu/cuda-workload-linked: tests/simgpu/workload/workload.c $(BINDING) $(SIM_CUDA)
 	$(CC) $(CFLAGS) $(C_STRICT) -DLINKED -o $@ $(filter %.c,$^) $(SIM_CUDA) -pthread -ldl
 
-bin/simgpu/pause: tests/simgpu/workload/pause.c
+$(C_BIN)/simgpu/pause: tests/simgpu/workload/pause.c
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(C_STRICT) -static -o $@ $<
+	$(CC) -O2 $(C_STRICT) -static -o $@ $<
 
 bin/simgpu/workload-image.tar: $(WORKLOADS) deployments/image/main.go
 	go run ./deployments/image -tag cuda-workload:demo -entrypoint cuda-workload -o $@ /usr/bin/env=/usr/bin/env \

@@ -12,6 +12,33 @@ typedef struct {
     void *reserved[2];
 } CUmemAllocationProp;
 
+typedef struct {
+    size_t width, height;
+    unsigned format, channels;
+} CUarrayShape;
+
+typedef struct {
+    size_t width, height, depth;
+    unsigned format, channels, flags;
+} CUarrayShape3D;
+
+typedef struct {
+    unsigned grid[3], block[3], shared;
+    void *stream, *attributes;
+    unsigned attribute_count;
+} CUlaunchConfig;
+
+typedef struct {
+    char pool_properties[88];
+    const void *access;
+    size_t access_count, bytes;
+    CUdeviceptr pointer;
+} CUmemAllocNodeParams;
+
+#define LAUNCH_PARAMETERS                                                                                  \
+    void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y, \
+        unsigned block_z, unsigned shared, void *stream, void **arguments
+
 enum {
     CUDA_SUCCESS,
     CUDA_ERROR_INVALID_VALUE,
@@ -21,6 +48,9 @@ enum {
     CUDA_ERROR_INVALID_DEVICE,
     CUDA_ERROR_INVALID_CONTEXT = 201,
     CUDA_ERROR_NOT_FOUND = 500,
+    CUDA_ERROR_NOT_READY = 600,
+    CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
+    CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
 };
 
 enum { LOCATION_DEVICE = 1, LOCATION_HOST_NUMA = 3 };
@@ -75,6 +105,48 @@ enum { DEFAULT_STREAM = 0, PER_THREAD_STREAM = 2 };
     X(cuMemRetainAllocationHandle, cuMemRetainAllocationHandle, 11000, 0, (CUhandle *handle, void *address))     \
     X(cuMemMap, cuMemMap, 10020, 0,                                                                              \
       (CUdeviceptr pointer, size_t bytes, size_t offset, CUhandle handle, unsigned long long flags))             \
+    X(cuDeviceGetMemPool, cuDeviceGetMemPool, 11020, 0, (void **pool, int device))                               \
+    X(cuMemPoolCreate, cuMemPoolCreate, 11020, 0, (void **pool, const CUmemAllocationProp *properties))          \
+    X(cuMemPoolDestroy, cuMemPoolDestroy, 11020, 0, (void *pool))                                                \
+    X(cuMemPoolTrimTo, cuMemPoolTrimTo, 11020, 0, (void *pool, size_t kept))                                     \
+    X(cuMemPoolGetAttribute, cuMemPoolGetAttribute, 11020, 0, (void *pool, int attribute, void *value))          \
+    X(cuMemPoolSetAttribute, cuMemPoolSetAttribute, 11020, 0, (void *pool, int attribute, void *value))          \
+    X(cuArrayCreate_v2, cuArrayCreate, 3020, 0, (CUdeviceptr *array, const CUarrayShape *shape))                 \
+    X(cuArray3DCreate_v2, cuArray3DCreate, 3020, 0, (CUdeviceptr *array, const CUarrayShape3D *shape))           \
+    X(cuArrayDestroy, cuArrayDestroy, 2000, 0, (CUdeviceptr array))                                              \
+    X(cuMipmappedArrayCreate, cuMipmappedArrayCreate, 5000, 0,                                                   \
+      (CUdeviceptr *array, const CUarrayShape3D *shape, unsigned levels))                                        \
+    X(cuMipmappedArrayDestroy, cuMipmappedArrayDestroy, 5000, 0, (CUdeviceptr array))                            \
+    X(cuModuleLoadData, cuModuleLoadData, 2000, 0, (void **module, const void *image))                           \
+    X(cuModuleUnload, cuModuleUnload, 2000, 0, (void *module))                                                   \
+    X(cuModuleGetFunction, cuModuleGetFunction, 2000, 0, (void **function, void *module, const char *name))      \
+    X(cuFuncGetName, cuFuncGetName, 12030, 0, (const char **name, void *function))                               \
+    X(cuStreamCreate, cuStreamCreate, 2000, 0, (void **stream, unsigned flags))                                  \
+    X(cuStreamSynchronize, cuStreamSynchronize, 2000, 0, (void *stream))                                         \
+    X(cuStreamIsCapturing, cuStreamIsCapturing, 10000, 0, (void *stream, int *status))                           \
+    X(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, 0, (void *stream, int mode))                         \
+    X(cuStreamEndCapture, cuStreamEndCapture, 10000, 0, (void *stream, void **graph))                            \
+    X(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010, 0, (int *mode))               \
+    X(cuEventCreate, cuEventCreate, 2000, 0, (void **event, unsigned flags))                                     \
+    X(cuEventDestroy_v2, cuEventDestroy, 4000, 0, (void *event))                                                 \
+    X(cuEventRecord, cuEventRecord, 2000, 0, (void *event, void *stream))                                        \
+    X(cuEventQuery, cuEventQuery, 2000, 0, (void *event))                                                        \
+    X(cuEventSynchronize, cuEventSynchronize, 2000, 0, (void *event))                                            \
+    X(cuEventElapsedTime, cuEventElapsedTime, 2000, 0, (float *milliseconds, void *start, void *end))            \
+    X(cuLaunchKernel, cuLaunchKernel, 4000, 0, (LAUNCH_PARAMETERS, void **extra))                                \
+    X(cuLaunchKernel_ptsz, cuLaunchKernel, 7000, 2, (LAUNCH_PARAMETERS, void **extra))                           \
+    X(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000, 0, (LAUNCH_PARAMETERS))                        \
+    X(cuLaunchKernelEx, cuLaunchKernelEx, 11060, 0,                                                              \
+      (const CUlaunchConfig *config, void *function, void **arguments, void **extra))                            \
+    X(cuGraphCreate, cuGraphCreate, 10000, 0, (void **graph, unsigned flags))                                    \
+    X(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040, 0,                                                  \
+      (void **node, void *graph, const void *before, size_t count, CUmemAllocNodeParams *parameters))            \
+    X(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, 11040, 0,                                        \
+      (void **executable, void *graph, unsigned long long flags))                                                \
+    X(cuGraphUpload, cuGraphUpload, 11010, 0, (void *graph, void *stream))                                       \
+    X(cuGraphLaunch, cuGraphLaunch, 10000, 0, (void *graph, void *stream))                                       \
+    X(cuDeviceGetGraphMemAttribute, cuDeviceGetGraphMemAttribute, 11040, 0, (int device, int attribute, void *value)) \
+    X(cuDeviceGraphMemTrim, cuDeviceGraphMemTrim, 11040, 0, (int device))                                        \
     X(cuMemUnmap, cuMemUnmap, 10020, 0, (CUdeviceptr pointer, size_t bytes))
 
 #define DECLARE(symbol, name, since, stream, parameters) __attribute__((visibility("default"))) int symbol parameters;

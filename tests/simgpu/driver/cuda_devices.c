@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cuda.h"
+#include "memory.h"
 
 static const struct sim_gpu *visible[MAX_GPUS];
 static int visible_count;
@@ -96,21 +97,38 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) {
     return CUDA_SUCCESS;
 }
 
+static int activate(CUcontext context) {
+    const struct sim_gpu *gpu = visible[context->device];
+    if (!context->active && !sim_memory_take(gpu, sim_machine()->context_size))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    context->active = true;
+    return CUDA_SUCCESS;
+}
+
+static void deactivate(CUcontext context) {
+    if (!context->active)
+        return;
+    free_context_memory(context);
+    sim_memory_give(visible[context->device], sim_machine()->context_size);
+    context->active = false;
+    context->generation++;
+}
+
 int cuCtxCreate_v2(CUcontext *context, unsigned flags, int device) {
     const struct sim_gpu *gpu;
     (void)flags;
     TRY(gpu_of_device(device, &gpu));
-    *context = current = malloc(sizeof *current);
-    *current = (struct context){device, 1};
-    return CUDA_SUCCESS;
+    *context = calloc(1, sizeof **context);
+    (*context)->device = device;
+    TRY(activate(*context));
+    return cuCtxSetCurrent(*context);
 }
 
 // The struct stays, so that another thread's stale handle gives an error.
 int cuCtxDestroy_v2(CUcontext context) {
-    if (!context || !context->retained || context == &primary[context->device])
+    if (!context || !context->active || context == &primary[context->device])
         return CUDA_ERROR_INVALID_CONTEXT;
-    free_context_memory(context);
-    context->retained = 0;
+    deactivate(context);
     if (current == context)
         current = NULL;
     return CUDA_SUCCESS;
@@ -129,20 +147,16 @@ int cuCtxGetCurrent(CUcontext *context) {
 int cuCtxGetDevice(int *device) {
     if (!initialised)
         return CUDA_ERROR_NOT_INITIALIZED;
-    if (!current || !current->retained)
+    if (!current || !current->active)
         return CUDA_ERROR_INVALID_CONTEXT;
     *device = current->device;
     return CUDA_SUCCESS;
 }
 
-int cuCtxSynchronize(void) {
-    int device;
-    return cuCtxGetDevice(&device);
-}
-
 int cuDevicePrimaryCtxRetain(CUcontext *context, int device) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_device(device, &gpu));
+    TRY(activate(&primary[device]));
     (*context = &primary[device])->retained++;
     return CUDA_SUCCESS;
 }
@@ -153,14 +167,14 @@ int cuDevicePrimaryCtxRelease_v2(int device) {
     if (!primary[device].retained)
         return CUDA_ERROR_INVALID_CONTEXT;
     if (--primary[device].retained == 0)
-        free_context_memory(&primary[device]);
+        deactivate(&primary[device]);
     return CUDA_SUCCESS;
 }
 
 int cuDevicePrimaryCtxReset_v2(int device) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_device(device, &gpu));
-    free_context_memory(&primary[device]);
+    deactivate(&primary[device]);
     return CUDA_SUCCESS;
 }
 
@@ -168,6 +182,6 @@ int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_device(device, &gpu));
     *flags = 0;
-    *active = primary[device].retained > 0;
+    *active = primary[device].active;
     return CUDA_SUCCESS;
 }

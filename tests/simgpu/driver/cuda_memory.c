@@ -13,6 +13,7 @@ struct physical {
     const struct sim_gpu *gpu; // NULL for host memory
     size_t bytes;
     int references;
+    struct pool *pool;
 };
 
 struct range {
@@ -31,7 +32,7 @@ static struct physical *create(const struct sim_gpu *gpu, size_t bytes) {
     if (gpu && !sim_memory_take(gpu, bytes))
         return NULL;
     struct physical *physical = malloc(sizeof *physical);
-    *physical = (struct physical){gpu, bytes, 1};
+    *physical = (struct physical){gpu, bytes, 1, NULL};
     return physical;
 }
 
@@ -40,6 +41,8 @@ static void release(struct physical *physical) {
         return;
     if (physical->gpu)
         sim_memory_give(physical->gpu, physical->bytes);
+    if (physical->pool)
+        return_to_pool(physical->pool, physical->bytes);
     free(physical);
 }
 
@@ -68,6 +71,8 @@ static int remove_ranges(CUcontext context, CUdeviceptr start, size_t bytes, boo
         release(range->physical);
         free(range);
         result = CUDA_SUCCESS;
+        if (bytes == 1)
+            break;
     }
     pthread_mutex_unlock(&mutex);
     return result;
@@ -96,18 +101,8 @@ int cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignment, CU
     return pages == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
 }
 
-// Memory from a pool outlives the context.
-static int allocate(CUdeviceptr *pointer, size_t bytes, const struct sim_gpu *pool) {
-    struct range range = {.bytes = bytes};
-    const struct sim_gpu *gpu;
-    TRY(gpu_of_current_context(&gpu));
-    if (!pointer || !bytes)
-        return CUDA_ERROR_INVALID_VALUE;
-    if (!pool)
-        cuCtxGetCurrent(&range.context);
-    if (!(range.physical = create(pool ? pool : gpu, bytes)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    if (cuMemAddressReserve(&range.start, bytes, 0, 0, 0) != CUDA_SUCCESS) {
+static int place(CUdeviceptr *pointer, struct range range) {
+    if (cuMemAddressReserve(&range.start, range.bytes, 0, 0, 0) != CUDA_SUCCESS) {
         release(range.physical);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -116,49 +111,44 @@ static int allocate(CUdeviceptr *pointer, size_t bytes, const struct sim_gpu *po
     return CUDA_SUCCESS;
 }
 
+static int allocate(CUdeviceptr *pointer, size_t bytes) {
+    struct range range = {.bytes = bytes};
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_current_context(&gpu));
+    if (!pointer || !bytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    cuCtxGetCurrent(&range.context);
+    return (range.physical = create(gpu, bytes)) ? place(pointer, range) : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// Memory from a pool outlives the context.
+int add_pool_range(CUdeviceptr *pointer, size_t bytes, struct pool *pool) {
+    struct range range = {.bytes = bytes, .physical = create(NULL, bytes)};
+    range.physical->pool = pool;
+    return place(pointer, range);
+}
+
 int cuMemGetInfo_v2(size_t *available, size_t *total) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_current_context(&gpu));
+    TRY(unsafe_during_capture());
     *total = gpu->usable;
     *available = gpu->usable - sim_memory_used(gpu);
     return CUDA_SUCCESS;
 }
 
 int cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes) {
-    return allocate(pointer, bytes, NULL);
+    return allocate(pointer, bytes);
 }
 
 int cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height, unsigned element) {
     (void)element;
     *pitch = (width + PITCH_ALIGNMENT - 1) / PITCH_ALIGNMENT * PITCH_ALIGNMENT;
-    return allocate(pointer, *pitch * height, NULL);
+    return allocate(pointer, *pitch * height);
 }
 
 int cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags) {
-    return flags ? allocate(pointer, bytes, NULL) : CUDA_ERROR_INVALID_VALUE;
-}
-
-int cuDeviceGetDefaultMemPool(void **pool, int device) {
-    return gpu_of_device(device, (const struct sim_gpu **)pool);
-}
-
-int cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, void *pool, void *stream) {
-    (void)stream;
-    return pool ? allocate(pointer, bytes, pool) : CUDA_ERROR_INVALID_VALUE;
-}
-
-int cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, void *pool, void *stream) {
-    return cuMemAllocFromPoolAsync(pointer, bytes, pool, stream);
-}
-
-int cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, void *stream) {
-    const struct sim_gpu *gpu;
-    TRY(gpu_of_current_context(&gpu));
-    return cuMemAllocFromPoolAsync(pointer, bytes, (void *)gpu, stream);
-}
-
-int cuMemAllocAsync_ptsz(CUdeviceptr *pointer, size_t bytes, void *stream) {
-    return cuMemAllocAsync(pointer, bytes, stream);
+    return flags ? allocate(pointer, bytes) : CUDA_ERROR_INVALID_VALUE;
 }
 
 int cuMemFree_v2(CUdeviceptr pointer) {

@@ -50,7 +50,8 @@ static bool load(void) {
     if (!file)
         return false;
     int count = machine.count = 0;
-    bool read = fscanf(file, "%d %d %d", &machine.cuda_version, &machine.minimal, &count) == 3 && count <= MAX_GPUS;
+    bool read = fscanf(file, "%d %d %" SCNu64 " %" SCNu64 " %d", &machine.cuda_version, &machine.minimal, &machine.context_size,
+                       &machine.time_slice, &count) == 5 && count <= MAX_GPUS;
     for (int minor = 0; read && minor < count; minor++) {
         struct sim_gpu *gpu = &machine.gpus[machine.count];
         read = read_gpu(file, gpu, count);

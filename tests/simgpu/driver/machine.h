@@ -24,6 +24,8 @@ struct sim_machine {
     int cuda_version;
     // Optional calls answer NOT_SUPPORTED, as on consumer cards.
     int minimal;
+    // The memory that a context takes, and how long a GPU runs one before the next.
+    uint64_t context_size, time_slice;
     // Only the GPUs whose device nodes this process can see.
     int count;
     struct sim_gpu gpus[MAX_GPUS];

@@ -9,11 +9,18 @@
 //   alloc=MiB       also managed, pitch, async, async-ptsz, pool, pool-ptsz
 //   free            frees the last of those; also free-async, free-async-ptsz
 //   create=MiB      cuMemCreate; also create-host, then map, retain, release, unmap
+//   array=MiB       also array3d, mipmap; then free-array, free-mipmap
+//   graph=MiB       launches a graph that allocates; also captured, then trim-graphs
+//   own-pool=N      a pool on GPU N for pool=; also host-pool, keep-pool, destroy-pool, sync
+//   module=MiB      loads one; also lazy-module, then function, unload
+//   launch=US       runs a kernel
+//   errno           says whether CUDA calls left it as it was
 //   context         makes a new context; also destroy, reset, release-primary
 //   churn=N         N threads allocate and free 1 MiB at a time
 //   fork            leaves a child that sleeps for 20 s
 //   work            writes and reads memory each second, until it is stopped
 #include <err.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -30,6 +37,7 @@ static CUcontext context;
 static CUdeviceptr pointers[65536], mapping;
 static size_t pointer_count, handle_bytes;
 static CUhandle handle;
+static void *pool, *module, *function;
 
 static const char *name_of(int result) {
     const char *name = NULL;
@@ -161,11 +169,52 @@ static int map(void) {
     return result ? result : cuda.cuMemMap(mapping, handle_bytes, 0, handle, 0);
 }
 
+static void *current_pool(void) {
+    void *fallback = NULL;
+    cuda.cuDeviceGetDefaultMemPool(&fallback, device);
+    return pool ? pool : fallback;
+}
+
+static int create_pool(int location, size_t id) {
+    return cuda.cuMemPoolCreate(&pool, &(CUmemAllocationProp){.type = 1, .location_type = location, .location_id = (int)id});
+}
+
+static int launch_graph(size_t bytes, int captured) {
+    void *graph, *node, *stream;
+    CUdeviceptr pointer;
+    int result = captured ? cuda.cuStreamCreate(&stream, 0) ?: cuda.cuStreamBeginCapture_v2(stream, 0) ?:
+                                cuda.cuMemAllocAsync(&pointer, bytes, stream) ?: cuda.cuStreamEndCapture(stream, &graph)
+                          : cuda.cuGraphCreate(&graph, 0) ?:
+                                cuda.cuGraphAddMemAllocNode(&node, graph, NULL, 0, &(CUmemAllocNodeParams){.bytes = bytes});
+    return result ?: cuda.cuGraphInstantiateWithFlags(&graph, graph, 0) ?: cuda.cuGraphLaunch(graph, NULL);
+}
+
+static int load_module(size_t mib, size_t function_mib) {
+    char image[48];
+    snprintf(image, sizeof image, "%zu %zu", mib, function_mib);
+    return cuda.cuModuleLoadData(&module, image);
+}
+
+static int launch(uint64_t ns) {
+    int result = function ? CUDA_SUCCESS : load_module(0, 0) ?: cuda.cuModuleGetFunction(&function, module, "work");
+    return result ?: cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&ns}, NULL);
+}
+
+// A refusal, a new allocation and some paced launches.
+static int check_errno(void) {
+    CUdeviceptr pointer;
+    errno = EDOM;
+    cuda.cuMemAlloc_v2(&pointer, 2000 * MIB);
+    int result = cuda.cuMemAlloc_v2(&pointer, MIB) ?: launch(20000000) ?: launch(20000000) ?: launch(1000);
+    printf(errno == EDOM ? " kept" : " changed");
+    return result;
+}
+
 static int execute(const char *name, size_t number) {
     size_t bytes = number * MIB, pitch;
     CUdeviceptr *next = &pointers[pointer_count];
-    void *pool = NULL;
-    cuda.cuDeviceGetDefaultMemPool(&pool, device);
+    // One MiB of pixels with four floats each, as many times as asked.
+    CUarrayShape3D shape = {256, 256, number, 0x20, 4, 0};
 #define ON(command, action)         \
     if (strcmp(name, command) == 0) \
     return action
@@ -180,8 +229,8 @@ static int execute(const char *name, size_t number) {
     ON("pitch", keep(cuda.cuMemAllocPitch_v2(next, &pitch, 1000, bytes / 1024, 4)));
     ON("async", keep(cuda.cuMemAllocAsync(next, bytes, NULL)));
     ON("async-ptsz", keep(cuda.cuMemAllocAsync_ptsz(next, bytes, NULL)));
-    ON("pool", keep(cuda.cuMemAllocFromPoolAsync(next, bytes, pool, NULL)));
-    ON("pool-ptsz", keep(cuda.cuMemAllocFromPoolAsync_ptsz(next, bytes, pool, NULL)));
+    ON("pool", keep(cuda.cuMemAllocFromPoolAsync(next, bytes, current_pool(), NULL)));
+    ON("pool-ptsz", keep(cuda.cuMemAllocFromPoolAsync_ptsz(next, bytes, current_pool(), NULL)));
     ON("free", cuda.cuMemFree_v2(LAST));
     ON("free-async", cuda.cuMemFreeAsync(LAST, NULL));
     ON("free-async-ptsz", cuda.cuMemFreeAsync_ptsz(LAST, NULL));
@@ -191,6 +240,25 @@ static int execute(const char *name, size_t number) {
     ON("retain", cuda.cuMemRetainAllocationHandle(&handle, (void *)mapping));
     ON("release", cuda.cuMemRelease(handle));
     ON("unmap", cuda.cuMemUnmap(mapping, handle_bytes));
+    ON("array", keep(cuda.cuArrayCreate_v2(next, &(CUarrayShape){256, 256 * number, 0x20, 4})));
+    ON("array3d", keep(cuda.cuArray3DCreate_v2(next, &shape)));
+    ON("mipmap", keep(cuda.cuMipmappedArrayCreate(next, &shape, 2)));
+    ON("free-array", cuda.cuArrayDestroy(LAST));
+    ON("free-mipmap", cuda.cuMipmappedArrayDestroy(LAST));
+    ON("graph", launch_graph(bytes, 0));
+    ON("captured", launch_graph(bytes, 1));
+    ON("trim-graphs", cuda.cuDeviceGraphMemTrim(device));
+    ON("own-pool", create_pool(LOCATION_DEVICE, number));
+    ON("host-pool", create_pool(LOCATION_HOST_NUMA, 0));
+    ON("keep-pool", cuda.cuMemPoolSetAttribute(current_pool(), 4, &(uint64_t){UINT64_MAX}));
+    ON("destroy-pool", cuda.cuMemPoolDestroy(pool));
+    ON("sync", cuda.cuCtxSynchronize());
+    ON("module", load_module(number, 0));
+    ON("lazy-module", load_module(0, number));
+    ON("function", cuda.cuModuleGetFunction(&function, module, "work"));
+    ON("unload", cuda.cuModuleUnload(module));
+    ON("launch", launch(1000 * number));
+    ON("errno", check_errno());
     ON("context", cuda.cuCtxCreate_v2(&context, 0, device));
     ON("destroy", cuda.cuCtxDestroy_v2(context));
     ON("reset", cuda.cuDevicePrimaryCtxReset_v2(device));

@@ -1,0 +1,102 @@
+#include "costs.h"
+
+#include <string.h>
+
+#include "driver.h"
+#include "size.h"
+
+// About one timing for each millisecond of work, or each so many launches.
+#define WORK_PER_TIMING MS
+enum { MOST_UNTIMED = 160, FIRST_TIMINGS = 4, SUSPECT_TIMINGS = 32, MOST_DISTURBED = 64, PROBES = 4 };
+
+// The longest that one neighbour's turn may plausibly be.
+#define LONGEST_SLICE (6 * MS)
+
+// NCCL's kernels spin until their peers arrive. Holding one back would stall the
+// others, and charging the spin would feed that stall back.
+static bool is_collective(void *function) {
+    const char *name = NULL;
+    if (REAL(cuFuncGetName, &name, function) != CUDA_SUCCESS && REAL(cuKernelGetName, &name, function) != CUDA_SUCCESS)
+        return false;
+    return name && (strstr(name, "ncclDevKernel") || strstr(name, "ncclKernel"));
+}
+
+struct cost *cost_of(struct costs *costs, void *work, bool is_kernel, uint64_t shape) {
+    uint64_t tag = ((uintptr_t)work + shape * UINT64_C(0xff51afd7ed558ccd)) * UINT64_C(0x9e3779b97f4a7c15);
+    struct cost *group = &costs->entries[(tag >> (64 - COST_BITS)) / PROBES * PROBES], *cost = &group[tag >> 32 & (PROBES - 1)];
+    for (int i = 0; i < PROBES; i++) {
+        if (PEEK(group[i].tag) == (tag | 1))
+            return &group[i];
+        if (!PEEK(group[i].tag))
+            cost = &group[i];
+    }
+    cost->known = cost->clean = false;
+    cost->estimate = cost->untimed = cost->being_timed = cost->skipped = cost->disturbed = 0;
+    cost->floor = SHORT_KERNEL;
+    cost->suspect = FIRST_TIMINGS;
+    cost->collective = is_kernel && is_collective(work);
+    cost->tag = tag | 1;
+    return cost;
+}
+
+uint64_t timing_cost(struct timing timing) {
+    return timing.rivals && timing.elapsed > SHORT_KERNEL ? timing.elapsed * timing.weight / 1024 : timing.elapsed;
+}
+
+static bool is_close(uint64_t a, uint64_t b) {
+    return larger(a, b) - smaller(a, b) <= b / 16 + 20 * US;
+}
+
+// A kernel of known length that took longer, by no more than its neighbours'
+// turns explain, was interrupted by them. If it always is, it is measured anew.
+static bool was_disturbed(struct cost *cost, struct timing timing) {
+    uint64_t usual = cost->estimate, turns = LONGEST_SLICE;
+    bool dependable = cost->floor < SHORT_KERNEL;
+    if (!dependable) {
+        dependable = cost->clean && is_close(cost->floor, usual);
+        turns += usual;
+    }
+    bool disturbed = cost->known && timing.rivals && dependable && timing.elapsed > usual && !is_close(timing.elapsed, usual) &&
+                     timing.elapsed < usual + timing.rivals * turns;
+    if (disturbed && ++cost->disturbed < MOST_DISTURBED)
+        return true;
+    if (disturbed)
+        cost->known = cost->clean = false;
+    cost->disturbed = 0;
+    return false;
+}
+
+uint64_t cost_learn(struct cost *cost, struct timing timing) {
+    if (was_disturbed(cost, timing)) {
+        cost->untimed = 0;
+        return cost->estimate;
+    }
+    bool clean = !timing.rivals || (cost->clean && is_close(timing.elapsed, cost->estimate));
+    uint64_t actual = clean ? timing.elapsed : timing_cost(timing);
+    // A first clean timing of a long kernel replaces what was only inferred.
+    uint64_t usual = cost->known && (cost->clean || !clean || cost->floor < SHORT_KERNEL) ? cost->estimate : actual;
+    cost->clean = clean;
+    cost->floor = cost->known ? smaller(timing.elapsed, 2 * cost->floor + US) : timing.elapsed;
+    cost->estimate = (3 * usual + actual) / 4;
+    cost->known = true;
+    if (actual > 2 * usual + 20 * US)
+        cost->suspect = SUSPECT_TIMINGS;
+    if (cost->suspect > 0) {
+        cost->suspect--;
+        cost->untimed = 0;
+    }
+    return actual;
+}
+
+bool cost_due(struct cost *cost, uint64_t now) {
+    int32_t untimed = PEEK(cost->untimed);
+    if (untimed > 0) {
+        POKE(cost->untimed, untimed - 1);
+        POKE(cost->skipped, PEEK(cost->skipped) + 1);
+        return false;
+    }
+    // The gap varies, so that it can't fall in step with the program.
+    uint64_t gap = cost->known && cost->suspect <= 0 ? smaller(WORK_PER_TIMING / (cost->estimate + 1), MOST_UNTIMED) : 0;
+    cost->untimed = (int32_t)(gap / 2 + now % (gap / 2 + 1));
+    return true;
+}

@@ -1,0 +1,26 @@
+// Measures the memory that the driver takes unasked, for contexts and code, as
+// the fall in the GPU's free memory. No PID is needed. Tenants take turns at it,
+// and what the others charged meanwhile is taken off.
+#pragma once
+
+#include "neighbours.h"
+
+struct measurement {
+    struct budget *budget;
+    bool for_context, readable;
+    int saved_errno;
+    uint64_t free_before;
+    struct survey before;
+};
+
+// These take a NULL budget. With for_context, no context need be current. Charge
+// what was read before the end, or the next to measure would see it as a change.
+void overhead_begin(struct measurement *measurement, struct budget *budget, bool for_context);
+uint64_t overhead_read(struct measurement *measurement);
+void overhead_end(struct measurement *measurement);
+
+// The size of a context on this GPU, if a process of the share has measured one.
+bool overhead_of_context(const struct budget *budget, uint64_t *bytes);
+
+// Tells measuring neighbours that the driver is taking memory for this process.
+void overhead_announce(struct budget *budget, bool changing);

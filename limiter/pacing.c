@@ -1,0 +1,125 @@
+#include "pacing.h"
+
+#include <errno.h>
+
+#include "brackets.h"
+#include "bucket.h"
+#include "driver.h"
+#include "monitor.h"
+
+// Queued work can't be taken back, so little is let in on borrowed time.
+#define RESERVED_QUEUE (60 * MS)
+#define SPARE_QUEUE (8 * MS)
+
+#define BATCH (12 * MS)
+
+// No wait on the GPU or on a neighbour lasts longer: the work in the way may
+// itself be waiting for this launch.
+#define LONGEST_WAIT SECOND
+
+// Returns how long to wait before more work may be queued.
+static uint64_t queue_delay(struct meter *meter, const struct cost *cost, uint64_t limit, uint64_t now) {
+    if (PEEK(meter->queued) < limit && !cost_awaits_timing(cost))
+        return 0;
+    CUstreamCaptureMode mode = capture_relax();
+    pthread_mutex_lock(&meter->mutex);
+    brackets_collect(meter, now);
+    const struct bracket *oldest = brackets_oldest(meter);
+    uint64_t running = saturating_subtract(now, meter->head_since), delay = 0;
+    if (oldest && running < 2 * oldest->queued + LONGEST_WAIT) {
+        uint64_t left = meter->queued - smaller(running, oldest->queued);
+        if (left >= limit)
+            delay = left - limit + MS;
+        else if (cost_awaits_timing(cost))
+            delay = larger(smaller(running / 8, MS), 20 * US);
+    }
+    pthread_mutex_unlock(&meter->mutex);
+    capture_restore(mode);
+    return delay;
+}
+
+// Returns 0 once the launch may go, with *reserved set, or else how long to wait.
+static uint64_t try_admit(struct meter *meter, const struct cost *cost, uint64_t waited, uint64_t now, uint64_t *charged, bool *reserved) {
+    const struct budget *budget = meter->budget;
+    uint64_t delay = MS;
+    if (budget->cores) {
+        if ((delay = queue_delay(meter, cost, RESERVED_QUEUE, now)))
+            return delay;
+        *charged = PEEK(cost->estimate);
+        if ((*reserved = (delay = bucket_take(meter, *charged, now)) == 0))
+            return 0;
+        // Longer than needed, so that kernels go in batches: the first and the
+        // last of each are timed least exactly when there are neighbours.
+        delay += bucket_wall_time(meter, BATCH);
+    }
+    *charged = 0;
+    if (budget->capped)
+        return delay;
+    if (PEEK(meter->yields) && waited < LONGEST_WAIT)
+        return smaller(delay, MS);
+    return smaller(queue_delay(meter, cost, SPARE_QUEUE, now), delay);
+}
+
+static bool admit(struct meter *meter, const struct cost *cost, uint64_t *now, uint64_t *charged) {
+    bool reserved = false;
+    uint64_t since = *now;
+    for (uint64_t delay; (delay = try_admit(meter, cost, *now - since, *now, charged, &reserved)); *now = now_ns()) {
+        delay = smaller(delay, 50 * MS);
+        POKE(meter->waiting_until, *now + delay + MS);
+        int saved_errno = errno;
+        sleep_for(delay);
+        errno = saved_errno;
+    }
+    return reserved;
+}
+
+// With several streams, a timing tells of its own kernel only if the launch
+// before it was timed too.
+static bool note_stream(struct meter *meter, CUstream stream, uint64_t now) {
+    static __thread char thread_mark __attribute__((tls_model("initial-exec")));
+    uintptr_t identity = stream == CU_STREAM_PER_THREAD ? (uintptr_t)&thread_mark : (uintptr_t)stream;
+    if (PEEK(meter->last_stream) != identity) {
+        POKE(meter->last_stream, identity);
+        POKE(meter->mixed_streams_at, now);
+    }
+    return PEEK(meter->last_was_timed) || now > PEEK(meter->mixed_streams_at) + 2 * RESERVED_QUEUE;
+}
+
+static void publish(struct meter *meter, const struct cost *cost, uint64_t estimate, uint64_t now) {
+    struct slot *own = meter->budget->lead->own;
+    POKE(meter->launched_at, now);
+    POKE(own->active_until, now + ACTIVITY_SPAN);
+    if (PEEK(cost->floor) < SHORT_KERNEL)
+        POKE(own->short_work, PEEK(own->short_work) + estimate);
+}
+
+void pacing_before(struct launch *launch, void *work, bool is_kernel, uint64_t shape, CUstream stream) {
+    struct meter *meter = monitor_current_meter();
+    *launch = (struct launch){.meter = meter, .stream = stream};
+    if (!meter || !PEEK(meter->needed) || is_capturing(stream))
+        return;
+    struct cost *cost = cost_of(&meter->costs, work, is_kernel, shape);
+    if (PEEK(cost->collective))
+        return;
+    uint64_t now = now_ns();
+    bool reserved = admit(meter, cost, &now, &launch->charged);
+    uint64_t estimate = reserved ? launch->charged : PEEK(cost->estimate);
+    publish(meter, cost, estimate, now);
+
+    bool telling = note_stream(meter, stream, now), due = cost_due(cost, now);
+    if (due || PEEK(meter->time_next))
+        launch->bracket = bracket_open(meter, cost, estimate, reserved, telling, stream);
+    if (!launch->bracket)
+        POKE(meter->untimed_work, PEEK(meter->untimed_work) + estimate);
+    if (due && !telling)
+        POKE(cost->untimed, 0);
+    POKE(meter->time_next, due && !telling);
+    POKE(meter->last_was_timed, launch->bracket != NULL);
+}
+
+void pacing_after(const struct launch *launch, CUresult result) {
+    if (launch->bracket)
+        bracket_close(launch->meter, launch->bracket, launch->stream, result == CUDA_SUCCESS);
+    if (result != CUDA_SUCCESS && launch->charged)
+        bucket_correct(launch->meter, launch->charged, 0);
+}

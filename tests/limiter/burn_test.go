@@ -1,0 +1,110 @@
+package limiter_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os/exec"
+	"path/filepath"
+	"sort"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+type reading struct{ at, busy time.Duration }
+
+// usage is the true busy time of a tenant's processes, from the simulator.
+type usage struct {
+	processes  map[int][]reading
+	start, end time.Duration
+	launches   int
+}
+
+// burn runs cuda-burn for each tenant at once. A tenant is its variables and its
+// arguments; "cap=30" and "burst=30" stand for the variables, and "same" joins
+// the share before it.
+func (m machine) burn(tenants ...string) []usage {
+	m.Helper()
+	ctx, cancel := context.WithTimeout(m.Context(), 2*time.Minute)
+	defer cancel()
+	var group errgroup.Group
+	usages := make([]usage, len(tenants))
+	state := ""
+	for i, tenant := range tenants {
+		command := exec.CommandContext(ctx, m.built("simgpu/cuda-burn"))
+		if !strings.Contains(tenant, "same") {
+			state = filepath.Join(m.root, fmt.Sprint("state-", i))
+		}
+		command.Env = append(m.environment(), oneGi, "CUDA_DEVICE_MEMORY_SHARED_CACHE="+state)
+		for word := range strings.FieldsSeq(tenant) {
+			switch name, value, _ := strings.Cut(word, "="); name {
+			case "cap":
+				command.Env = append(command.Env, "CUDA_DEVICE_SM_LIMIT="+value, "GPU_CORE_UTILIZATION_POLICY=force")
+			case "burst":
+				command.Env = append(command.Env, "CUDA_DEVICE_SM_LIMIT="+value)
+			case "priority":
+				command.Env = append(command.Env, "CUDA_TASK_PRIORITY="+value)
+			default:
+				command.Args = append(command.Args, word)
+			}
+		}
+		group.Go(func() error {
+			output, err := command.CombinedOutput()
+			if usages[i] = readUsage(string(output)); err != nil {
+				return fmt.Errorf("%s: %w\n%s", tenant, err, output[max(len(output)-3000, 0):])
+			}
+			return nil
+		})
+	}
+	must(m.T, group.Wait())
+	return usages
+}
+
+func readUsage(output string) usage {
+	u := usage{processes: map[int][]reading{}, end: math.MaxInt64}
+	for line := range strings.Lines(output) {
+		var process, launches int
+		var r reading
+		if _, err := fmt.Sscanf(line, "%d at %d %d", &process, &r.at, &r.busy); err == nil {
+			u.processes[process] = append(u.processes[process], r)
+		} else if _, err := fmt.Sscanf(line, "%d launches %d", &process, &launches); err == nil {
+			u.launches += launches
+		}
+	}
+	for _, readings := range u.processes {
+		u.start, u.end = max(u.start, readings[0].at), min(u.end, readings[len(readings)-1].at)
+	}
+	return u
+}
+
+// percent is the tenant's part of the GPU's time between two moments.
+func (u usage) percent(from, to time.Duration) float64 {
+	var busy float64
+	for _, readings := range u.processes {
+		busyAt := func(at time.Duration) float64 {
+			i := min(max(sort.Search(len(readings), func(i int) bool { return readings[i].at >= at }), 1), len(readings)-1)
+			before, after := readings[i-1], readings[i]
+			return float64(before.busy) + float64(after.busy-before.busy)*float64(at-before.at)/float64(after.at-before.at)
+		}
+		busy += busyAt(to) - busyAt(from)
+	}
+	return 100 * busy / float64(to-from)
+}
+
+// furthest is the percent, in any window of 5 s while all run, that is furthest from want.
+func (u usage) furthest(want float64, all []usage) float64 {
+	const window = 5 * time.Second
+	start, end := u.start, u.end
+	for _, other := range all {
+		start, end = max(start, other.start), min(end, other.end)
+	}
+	worst := math.NaN()
+	for from := start; from+window <= end; from += 10 * time.Millisecond {
+		if got := u.percent(from, from+window); math.IsNaN(worst) || math.Abs(got-want) > math.Abs(worst-want) {
+			worst = got
+		}
+	}
+	return worst
+}
