@@ -11,6 +11,7 @@ GO_STAMP   := -s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSI
 GO_SOURCES := go.mod deployments/helm/kerf/Chart.yaml $(shell find api cmd internal -name '*.go' -not -name '*_test.go')
 PROGRAMS   := bin/kerf-node bin/kerf-controller bin/kubectl-kerf
 LINTER     := $(KERF_CACHE)/golangci-lint-v2.15.0/golangci-lint
+PYTHON_TOOLS := $(KERF_CACHE)/python-tools
 TOOLS      := tests/cluster/tools/build.sh
 
 # Sanitized and cross builds of the C parts go to a folder of their own.
@@ -40,14 +41,19 @@ test: build simgpu image test-images
 	go test -race -count=1 -timeout 30m -parallel 5 -run Compute ./tests/limiter
 	go test -race -count=1 -timeout 30m -v ./tests/e2e/...
 
-lint: $(LINTER) bin/libkerf.so simgpu
+lint: $(LINTER) $(PYTHON_TOOLS) c-parts bin/simgpu/cuda-bench
 	go vet ./...
 	$(LINTER) run
+	$(PYTHON_TOOLS)/bin/ruff check --no-cache --line-length 120 --select E,F,B,I,UP tests/gpu
+	$(PYTHON_TOOLS)/bin/mypy --strict --ignore-missing-imports --cache-dir $(KERF_CACHE)/mypy tests/gpu
 	helm=$$($(TOOLS))/helm && $$helm lint --strict --kube-version 1.34.0 deployments/helm/kerf && \
 		$$helm lint --strict --kube-version 1.34.0 --set controller.enabled=false deployments/helm/kerf
 
 clean:
 	rm -rf bin
+
+$(PYTHON_TOOLS):
+	micromamba create --quiet --yes --channel conda-forge --prefix $@ ruff mypy
 
 $(LINTER):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(subst golangci-lint-,,$(notdir $(@D)))

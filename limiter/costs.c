@@ -47,17 +47,18 @@ static bool is_close(uint64_t a, uint64_t b) {
     return larger(a, b) - smaller(a, b) <= b / 16 + 20 * US;
 }
 
-// A kernel of known length that took longer, by no more than its neighbours'
-// turns explain, was interrupted by them. If it always is, it is measured anew.
+// For a short kernel, a neighbour's slice or so more than usual. For a long one
+// with a clean estimate, about what dividing the time among the busy gives.
+static bool neighbours_explain(const struct cost *cost, struct timing timing) {
+    uint64_t usual = cost->estimate, divided = timing_cost(timing);
+    if (cost->floor < SHORT_KERNEL)
+        return timing.elapsed > usual && !is_close(timing.elapsed, usual) && timing.elapsed < usual + timing.rivals * LONGEST_SLICE;
+    return cost->clean && is_close(cost->floor, usual) && larger(divided, usual) - smaller(divided, usual) < usual / 64 + SHORT_KERNEL / 2;
+}
+
+// A disturbed timing leaves the estimate as it is. If all are, it is made anew.
 static bool was_disturbed(struct cost *cost, struct timing timing) {
-    uint64_t usual = cost->estimate, turns = LONGEST_SLICE;
-    bool dependable = cost->floor < SHORT_KERNEL;
-    if (!dependable) {
-        dependable = cost->clean && is_close(cost->floor, usual);
-        turns += usual;
-    }
-    bool disturbed = cost->known && timing.rivals && dependable && timing.elapsed > usual && !is_close(timing.elapsed, usual) &&
-                     timing.elapsed < usual + timing.rivals * turns;
+    bool disturbed = cost->known && timing.rivals && neighbours_explain(cost, timing);
     if (disturbed && ++cost->disturbed < MOST_DISTURBED)
         return true;
     if (disturbed)
@@ -71,8 +72,8 @@ uint64_t cost_learn(struct cost *cost, struct timing timing) {
         cost->untimed = 0;
         return cost->estimate;
     }
-    bool clean = !timing.rivals || (cost->clean && is_close(timing.elapsed, cost->estimate));
-    uint64_t actual = clean ? timing.elapsed : timing_cost(timing);
+    bool clean = !timing.rivals;
+    uint64_t actual = timing_cost(timing);
     // A first clean timing of a long kernel replaces what was only inferred.
     uint64_t usual = cost->known && (cost->clean || !clean || cost->floor < SHORT_KERNEL) ? cost->estimate : actual;
     cost->clean = clean;

@@ -51,25 +51,28 @@ UNSANITIZED dlsym_function *choose_dlsym(void *handle, const char *name) {
     return handle != RTLD_NEXT && hook_named(name) ? hooked_dlsym : real_dlsym();
 }
 
+static bool is_export(const struct hook *hook, void *function) {
+    return function == driver_address(hook->function);
+}
+
 // The driver may answer with an inner address instead of the exported one, so
 // it is asked what it gives for this very variant.
-static int is_variant(const struct hook *hook, void *function) {
+static bool is_variant(const struct hook *hook, void *function) {
     void *variant = NULL;
-    return function == driver_address(hook->function) ||
-           (REAL(cuGetProcAddress, hook->base, &variant, hook->since, hook->stream) == CUDA_SUCCESS &&
-            variant == function);
+    return driver_address(hook->function) &&
+           REAL(cuGetProcAddress, hook->base, &variant, hook->since, hook->stream) == CUDA_SUCCESS && variant == function;
+}
+
+static void *hook_for(const char *name, void *function, bool (*matches)(const struct hook *, void *)) {
+    for (const struct hook *hook = hooks; hook < hooks_end; hook++)
+        if ((strcmp(hook->base, name) == 0 || strcmp(hook->symbol, name) == 0) && matches(hook, function))
+            return hook->address;
+    return NULL;
 }
 
 static CUresult substitute_hook(CUresult result, const char *name, void **function) {
-    if (result != CUDA_SUCCESS || !*function)
-        return result;
-    for (const struct hook *hook = hooks; hook < hooks_end; hook++) {
-        int named = strcmp(hook->base, name) == 0 || strcmp(hook->symbol, name) == 0;
-        if (named && is_variant(hook, *function)) {
-            *function = hook->address;
-            break;
-        }
-    }
+    if (result == CUDA_SUCCESS && *function)
+        *function = hook_for(name, *function, is_export) ?: hook_for(name, *function, is_variant) ?: *function;
     return result;
 }
 

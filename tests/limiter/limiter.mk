@@ -25,8 +25,9 @@ OLD_CC := $(CC) --sysroot=bin/foreign/glibc-2.17 -B bin/foreign/glibc-2.17/usr/l
 
 # old-pause is like the busybox image: glibc, with no libdl and no libpthread.
 bin/foreign/images.tar: deployments/image/main.go $(wildcard tests/simgpu/*/*.[ch]) | bin/foreign/glibc-2.17
-	$(MAKE) -s C_BIN=bin/old CC='$(OLD_CC)' $(patsubst bin/%,bin/old/%,$(SIM_CUDA) $(SIM_NVML) bin/simgpu/cuda-workload)
-	$(OLD_CC) -Wl,--dynamic-linker=/old/ld.so,-rpath,/old -o bin/foreign/old-pause tests/simgpu/workload/pause.c
+	$(MAKE) -s C_BIN=bin/old CC='$(OLD_CC)' $(patsubst bin/%,bin/old/%,$(SIM_CUDA) $(SIM_NVML))
+	$(MAKE) -s C_BIN=bin/old CC='$(OLD_CC) -no-pie' bin/old/simgpu/cuda-workload
+	$(OLD_CC) -no-pie -Wl,--dynamic-linker=/old/ld.so,-rpath,/old -o bin/foreign/old-pause tests/simgpu/workload/pause.c
 	musl-gcc -o bin/foreign/musl-pause tests/simgpu/workload/pause.c
 	go run ./deployments/image -tag foreign:demo -o $@ -entrypoint busybox $$(command -v busybox)=/usr/bin/busybox \
 		bin/foreign/musl-pause=/usr/bin/musl-pause bin/foreign/old-pause=/usr/bin/old-pause \
@@ -48,7 +49,7 @@ fuzz:
 	@mkdir -p bin
 	clang -g -O1 $(C_STRICT) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -iquote limiter -o bin/fuzz-parsers \
 		tests/limiter/c/fuzz.c limiter/formats.c limiter/size.c
-	bin/fuzz-parsers -seed=1 -runs=$(FUZZ_RUNS) -verbosity=0 -print_funcs=0 -artifact_prefix=bin/
+	bin/fuzz-parsers -seed=1 -runs=$(FUZZ_RUNS) -artifact_prefix=bin/ 2>bin/fuzz.log || { tail -40 bin/fuzz.log; exit 1; }
 
 # OTHERS names more libraries to measure beside libkerf.so.
 bench-limiter: c-parts bin/simgpu/cuda-bench
