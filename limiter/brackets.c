@@ -73,6 +73,7 @@ void bracket_close(struct meter *meter, struct bracket *bracket, CUstream stream
     bool was_idle = launched && REAL(cuEventQuery, bracket->start) == CUDA_SUCCESS;
     capture_restore(mode);
     pthread_mutex_lock(&meter->mutex);
+    bracket->was_idle = was_idle;
     bracket->idle = was_idle ? launched_at - bracket->idle : 0;
     bracket->doubt = was_idle && taken > PROMPT_LAUNCH ? taken : 0;
     bracket->state = launched ? BRACKET_CLOSED : BRACKET_VOID;
@@ -110,7 +111,8 @@ static bool read_elapsed(struct meter *meter, struct bracket *bracket, uint64_t 
 
 static uint64_t measure(struct meter *meter, struct bracket *bracket) {
     struct timing timing = {
-        .rivals = meter->contended_at + 5 * MS > bracket->opened_at ? meter->rivals : 0,
+        .rivals = meter->contended_at + 2 * MS > bracket->opened_at ? meter->rivals : 0,
+        .whole_slices = meter->whole_slices && !bracket->was_idle,
         .weight = bracket->watched ? (unsigned)(bracket->weighted / bracket->watched) : meter->weight,
     };
     struct cost *cost = bracket->cost;

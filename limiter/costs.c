@@ -9,7 +9,8 @@
 #define WORK_PER_TIMING MS
 enum { MOST_UNTIMED = 160, FIRST_TIMINGS = 4, SUSPECT_TIMINGS = 32, MOST_DISTURBED = 64, PROBES = 4 };
 
-// The longest that one neighbour's turn may plausibly be.
+// What one neighbour's whole turn may plausibly be.
+#define SHORTEST_SLICE (800 * US)
 #define LONGEST_SLICE (6 * MS)
 
 // NCCL's kernels spin until their peers arrive. Holding one back would stall the
@@ -31,7 +32,7 @@ struct cost *cost_of(struct costs *costs, void *work, bool is_kernel, uint64_t s
             cost = &group[i];
     }
     cost->known = cost->clean = false;
-    cost->estimate = cost->untimed = cost->being_timed = cost->skipped = cost->disturbed = 0;
+    cost->ceiling = cost->estimate = cost->untimed = cost->being_timed = cost->skipped = cost->disturbed = 0;
     cost->floor = SHORT_KERNEL;
     cost->suspect = FIRST_TIMINGS;
     cost->collective = is_kernel && is_collective(work);
@@ -51,12 +52,15 @@ static bool is_close(uint64_t a, uint64_t b) {
 // with a clean estimate, about what dividing the time among the busy gives.
 static bool neighbours_explain(const struct cost *cost, struct timing timing) {
     uint64_t usual = cost->estimate, divided = timing_cost(timing);
-    if (cost->floor < SHORT_KERNEL)
-        return timing.elapsed > usual && !is_close(timing.elapsed, usual) && timing.elapsed < usual + timing.rivals * LONGEST_SLICE;
-    return cost->clean && is_close(cost->floor, usual) && larger(divided, usual) - smaller(divided, usual) < usual / 64 + SHORT_KERNEL / 2;
+    if (cost->floor < SHORT_KERNEL && cost->ceiling < 2 * SHORT_KERNEL && usual < SHORT_KERNEL) {
+        // One kernel may take different times at one shape.
+        uint64_t own = larger(cost->ceiling, timing.whole_slices ? larger(usual, cost->floor + SHORTEST_SLICE) : usual);
+        return timing.elapsed > own && !is_close(timing.elapsed, own) && timing.elapsed < own + timing.rivals * LONGEST_SLICE;
+    }
+    return cost->clean && is_close(cost->floor, usual) && larger(divided, usual) - smaller(divided, usual) < usual / 32 + SHORT_KERNEL;
 }
 
-// A disturbed timing leaves the estimate as it is. If all are, it is made anew.
+// A disturbed timing is set aside. If all are, the estimate is made anew.
 static bool was_disturbed(struct cost *cost, struct timing timing) {
     bool disturbed = cost->known && timing.rivals && neighbours_explain(cost, timing);
     if (disturbed && ++cost->disturbed < MOST_DISTURBED)
@@ -69,18 +73,26 @@ static bool was_disturbed(struct cost *cost, struct timing timing) {
 
 uint64_t cost_learn(struct cost *cost, struct timing timing) {
     if (was_disturbed(cost, timing)) {
-        cost->untimed = 0;
-        return cost->estimate;
+        if (cost->floor >= SHORT_KERNEL)
+            return cost->estimate;
+        cost->estimate = (15 * cost->estimate + cost->typical) / 16;
+        return cost->typical;
     }
     bool clean = !timing.rivals;
     uint64_t actual = timing_cost(timing);
     // A first clean timing of a long kernel replaces what was only inferred.
     uint64_t usual = cost->known && (cost->clean || !clean || cost->floor < SHORT_KERNEL) ? cost->estimate : actual;
     cost->clean = clean;
+    if (clean)
+        cost->ceiling = larger(actual, cost->ceiling - cost->ceiling / 64);
     cost->floor = cost->known ? smaller(timing.elapsed, 2 * cost->floor + US) : timing.elapsed;
-    cost->estimate = (3 * usual + actual) / 4;
+    // A short kernel's estimate also stands for its untimed launches, so it moves slowly.
+    uint64_t inertia = cost->suspect <= 0 && actual < SHORT_KERNEL && usual < SHORT_KERNEL ? 16 : 4;
+    cost->estimate = ((inertia - 1) * usual + actual) / inertia;
+    uint64_t share = cost->known ? smaller(1024 * actual / (inertia * cost->estimate + 1), 1024) : 1024;
+    cost->typical = smaller(((1024 - share) * cost->typical + share * actual) / 1024, 4 * cost->estimate);
     cost->known = true;
-    if (actual > 2 * usual + 20 * US)
+    if (actual > 2 * usual + 20 * US || 8 * actual + 20 * US < usual)
         cost->suspect = SUSPECT_TIMINGS;
     if (cost->suspect > 0) {
         cost->suspect--;

@@ -13,8 +13,11 @@
 // Threads update these without a lock. A lost update costs one more timing.
 struct cost {
     _Atomic uint64_t tag, estimate;
-    // About the shortest recent time.
-    _Atomic uint64_t floor;
+    // About the shortest recent time, and the longest with no neighbour at work.
+    _Atomic uint64_t floor, ceiling;
+    // The mean, with each time weighted by its length: how long the one is that
+    // a neighbour interrupts.
+    _Atomic uint64_t typical;
     // Launches until the next timing, and timings that are to follow at once.
     _Atomic int32_t untimed, suspect;
     _Atomic int32_t being_timed, skipped;
@@ -36,6 +39,8 @@ struct timing {
     uint64_t elapsed;
     // How many other processes had work, and this one's part of the time, in 1024ths.
     unsigned rivals, weight;
+    // Any interruption was a whole slice, not the end of one or a short kernel.
+    bool whole_slices;
 };
 
 // Returns the GPU time that a timing stands for.

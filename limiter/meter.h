@@ -24,6 +24,8 @@ struct bracket {
     uint64_t weighted, watched;
     // Paid from the reservation, not from spare time.
     bool reserved;
+    // The start event had fired when the launch was done.
+    bool was_idle;
     // No untimed work of another stream can be inside it.
     bool telling;
 };
@@ -58,7 +60,7 @@ struct meter {
     uint64_t listed_at, surveyed_at, contended_at, their_work, their_backlog;
     unsigned rivals, weight;
     uint64_t patience;
-    bool insisting;
+    bool whole_slices, insisting;
 
     struct costs costs;
 };

@@ -12,6 +12,7 @@
 #define SPARE_QUEUE (8 * MS)
 
 #define BATCH (12 * MS)
+#define LONGEST_SLEEP (50 * MS)
 
 // No wait on the GPU or on a neighbour lasts longer: the work in the way may
 // itself be waiting for this launch.
@@ -38,39 +39,47 @@ static uint64_t queue_delay(struct meter *meter, const struct cost *cost, uint64
     return delay;
 }
 
-// Returns 0 once the launch may go, with *reserved set, or else how long to wait.
-static uint64_t try_admit(struct meter *meter, const struct cost *cost, uint64_t waited, uint64_t now, uint64_t *charged, bool *reserved) {
+struct admission {
+    uint64_t since, now, batch_at;
+    // What the reservation was charged, if the launch goes on it.
+    uint64_t charged;
+    bool reserved;
+};
+
+// Returns 0 once the launch may go, or else how long to wait.
+static uint64_t try_admit(struct meter *meter, const struct cost *cost, struct admission *admission) {
     const struct budget *budget = meter->budget;
-    uint64_t delay = MS;
-    if (budget->cores) {
+    uint64_t now = admission->now, delay;
+    if (budget->cores && now >= admission->batch_at) {
         if ((delay = queue_delay(meter, cost, RESERVED_QUEUE, now)))
             return delay;
-        *charged = PEEK(cost->estimate);
-        if ((*reserved = (delay = bucket_take(meter, *charged, now)) == 0))
+        uint64_t estimate = PEEK(cost->estimate);
+        if ((admission->reserved = (delay = bucket_take(meter, estimate, now)) == 0)) {
+            admission->charged = estimate;
             return 0;
-        // Longer than needed, so that kernels go in batches: the first and the
+        }
+        // Later than needed, so that kernels go in batches: the first and the
         // last of each are timed least exactly when there are neighbours.
-        delay += bucket_wall_time(meter, BATCH);
+        admission->batch_at = now + smaller(delay + bucket_wall_time(meter, budget->capped ? BATCH : BATCH / 3), LONGEST_SLEEP);
     }
-    *charged = 0;
     if (budget->capped)
-        return delay;
-    if (PEEK(meter->yields) && waited < LONGEST_WAIT)
-        return smaller(delay, MS);
-    return smaller(queue_delay(meter, cost, SPARE_QUEUE, now), delay);
+        return admission->batch_at - now;
+    if (PEEK(meter->yields) && now - admission->since < LONGEST_WAIT)
+        return MS;
+    return queue_delay(meter, cost, SPARE_QUEUE, now);
 }
 
-static bool admit(struct meter *meter, const struct cost *cost, uint64_t *now, uint64_t *charged) {
-    bool reserved = false;
-    uint64_t since = *now;
-    for (uint64_t delay; (delay = try_admit(meter, cost, *now - since, *now, charged, &reserved)); *now = now_ns()) {
-        delay = smaller(delay, 50 * MS);
-        POKE(meter->waiting_until, *now + delay + MS);
+static struct admission admit(struct meter *meter, const struct cost *cost) {
+    struct admission admission = {.now = now_ns()};
+    admission.since = admission.now;
+    for (uint64_t delay; (delay = try_admit(meter, cost, &admission)); admission.now = now_ns()) {
+        delay = smaller(delay, LONGEST_SLEEP);
+        POKE(meter->waiting_until, admission.now + delay + MS);
         int saved_errno = errno;
         sleep_for(delay);
         errno = saved_errno;
     }
-    return reserved;
+    return admission;
 }
 
 // With several streams, a timing tells of its own kernel only if the launch
@@ -101,14 +110,14 @@ void pacing_before(struct launch *launch, void *work, bool is_kernel, uint64_t s
     struct cost *cost = cost_of(&meter->costs, work, is_kernel, shape);
     if (PEEK(cost->collective))
         return;
-    uint64_t now = now_ns();
-    bool reserved = admit(meter, cost, &now, &launch->charged);
-    uint64_t estimate = reserved ? launch->charged : PEEK(cost->estimate);
+    struct admission admission = admit(meter, cost);
+    uint64_t now = admission.now, estimate = admission.reserved ? admission.charged : PEEK(cost->estimate);
+    launch->charged = admission.charged;
     publish(meter, cost, estimate, now);
 
     bool telling = note_stream(meter, stream, now), due = cost_due(cost, now);
     if (due || PEEK(meter->time_next))
-        launch->bracket = bracket_open(meter, cost, estimate, reserved, telling, stream);
+        launch->bracket = bracket_open(meter, cost, estimate, admission.reserved, telling, stream);
     if (!launch->bracket)
         POKE(meter->untimed_work, PEEK(meter->untimed_work) + estimate);
     if (due && !telling)

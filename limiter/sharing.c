@@ -11,7 +11,7 @@
 #define OWED_AFTER (12 * MS)
 
 // After so many disturbed timings in a row.
-enum { CLEAN_TIMING_WANTED = 32 };
+enum { CLEAN_TIMING_WANTED = 8 };
 
 // A launch this recent suggests more work, though none is seen on the GPU.
 #define RECENT (3 * MS)
@@ -34,6 +34,8 @@ static void weigh(struct meter *meter, const struct survey *survey, struct brack
     uint64_t added = survey->short_work - meter->their_work;
     meter->their_work = survey->short_work;
     meter->their_backlog = survey->active && added < SECOND ? meter->their_backlog + added : 0;
+    if (survey->active)
+        meter->whole_slices = !with_short || meter->their_backlog > SHORT_KERNEL;
     uint64_t most = interval * with_short / larger(with_short + survey->running_long + (running != NULL), 1);
     uint64_t theirs = smaller(meter->their_backlog, most);
     meter->their_backlog -= theirs;
@@ -46,11 +48,11 @@ static void weigh(struct meter *meter, const struct survey *survey, struct brack
 
 // A process that waits for each kernel has none queued when we look, and loses
 // a slice to its neighbours each time. It may ask them to make way all the same,
-// but only for its own part of the time.
+// but has the GPU to itself only for its own part of the time.
 static bool insists(struct meter *meter, bool recent, uint64_t interval) {
     uint64_t full = PATIENCE_PERIOD * meter->budget->cores / ALL_CORES;
     meter->patience = smaller(meter->patience + interval * meter->budget->cores / ALL_CORES, full);
-    if (meter->insisting && recent)
+    if (meter->insisting && recent && meter->contended_at != meter->surveyed_at)
         meter->patience = saturating_subtract(meter->patience, interval);
     meter->insisting = meter->patience >= full / 2 || (meter->insisting && meter->patience > 0);
     return meter->insisting && recent;

@@ -72,7 +72,7 @@ func TestComputeCapAlone(t *testing.T) {
 func TestComputeCapWithNeighbours(t *testing.T) {
 	for _, pair := range [][2]string{
 		{"kernel=5", "kernel=5"}, {"kernel=1000", "kernel=1000"}, {"kernel=20000", "kernel=20000"}, {"kernel=50", "kernel=50000"},
-		{"kernel=50000", "kernel=50"}, {"kernel=3000 sync=1", "kernel=10000"},
+		{"kernel=50000", "kernel=50"}, {"kernel=3000 sync=1", "kernel=10000"}, {"kernel=50 other=400", "kernel=3000"},
 	} {
 		name := pair[0] + " beside " + pair[1]
 		expectShares(t, name+" capped", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{"cap=50 " + pair[1], 50})
