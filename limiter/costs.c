@@ -9,6 +9,8 @@
 #define WORK_PER_TIMING MS
 enum { MOST_UNTIMED = 160, FIRST_TIMINGS = 4, SUSPECT_TIMINGS = 32, MOST_DISTURBED = 64, PROBES = 4 };
 
+enum { CLEAN_TIMING_WORTH = 8, CONFIDENT = 64, MOST_CONFIDENCE = 240, LONG_DISTURBED = 8 };
+
 // What one neighbour's whole turn may plausibly be.
 #define SHORTEST_SLICE (800 * US)
 #define LONGEST_SLICE (6 * MS)
@@ -32,7 +34,7 @@ struct cost *cost_of(struct costs *costs, void *work, bool is_kernel, uint64_t s
             cost = &group[i];
     }
     cost->known = cost->clean = false;
-    cost->ceiling = cost->estimate = cost->untimed = cost->being_timed = cost->skipped = cost->disturbed = 0;
+    cost->ceiling = cost->estimate = cost->untimed = cost->being_timed = cost->skipped = cost->disturbed = cost->confidence = 0;
     cost->floor = SHORT_KERNEL;
     cost->suspect = FIRST_TIMINGS;
     cost->collective = is_kernel && is_collective(work);
@@ -54,7 +56,7 @@ static bool neighbours_explain(const struct cost *cost, struct timing timing) {
     uint64_t usual = cost->estimate, divided = timing_cost(timing);
     if (cost->floor < SHORT_KERNEL && cost->ceiling < 2 * SHORT_KERNEL && usual < SHORT_KERNEL) {
         // One kernel may take different times at one shape.
-        uint64_t own = larger(cost->ceiling, timing.whole_slices ? larger(usual, cost->floor + SHORTEST_SLICE) : usual);
+        uint64_t own = larger(cost->ceiling, timing.whole_slices && cost->confidence < CONFIDENT ? larger(usual, cost->floor + SHORTEST_SLICE) : usual);
         return timing.elapsed > own && !is_close(timing.elapsed, own) && timing.elapsed < own + timing.rivals * LONGEST_SLICE;
     }
     return cost->clean && is_close(cost->floor, usual) && larger(divided, usual) - smaller(divided, usual) < usual / 32 + SHORT_KERNEL;
@@ -63,6 +65,7 @@ static bool neighbours_explain(const struct cost *cost, struct timing timing) {
 // A disturbed timing is set aside. If all are, the estimate is made anew.
 static bool was_disturbed(struct cost *cost, struct timing timing) {
     bool disturbed = cost->known && timing.rivals && neighbours_explain(cost, timing);
+    cost->confidence -= disturbed && cost->confidence;
     if (disturbed && ++cost->disturbed < MOST_DISTURBED)
         return true;
     if (disturbed)
@@ -83,8 +86,10 @@ uint64_t cost_learn(struct cost *cost, struct timing timing) {
     // A first clean timing of a long kernel replaces what was only inferred.
     uint64_t usual = cost->known && (cost->clean || !clean || cost->floor < SHORT_KERNEL) ? cost->estimate : actual;
     cost->clean = clean;
-    if (clean)
+    if (clean) {
         cost->ceiling = larger(actual, cost->ceiling - cost->ceiling / 64);
+        cost->confidence = (uint8_t)smaller(cost->confidence + CLEAN_TIMING_WORTH, MOST_CONFIDENCE);
+    }
     cost->floor = cost->known ? smaller(timing.elapsed, 2 * cost->floor + US) : timing.elapsed;
     // A short kernel's estimate also stands for its untimed launches, so it moves slowly.
     uint64_t inertia = cost->suspect <= 0 && actual < SHORT_KERNEL && usual < SHORT_KERNEL ? 16 : 4;
@@ -99,6 +104,10 @@ uint64_t cost_learn(struct cost *cost, struct timing timing) {
         cost->untimed = 0;
     }
     return actual;
+}
+
+bool cost_wants_clean_timing(const struct cost *cost) {
+    return cost->floor < SHORT_KERNEL ? cost->confidence < CONFIDENT : !cost->clean || cost->disturbed > LONG_DISTURBED;
 }
 
 bool cost_due(struct cost *cost, uint64_t now) {

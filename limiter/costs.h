@@ -21,7 +21,8 @@ struct cost {
     // Launches until the next timing, and timings that are to follow at once.
     _Atomic int32_t untimed, suspect;
     _Atomic int32_t being_timed, skipped;
-    _Atomic uint8_t disturbed;
+    // Disturbed timings in a row, and how far clean ones have lately outweighed them.
+    _Atomic uint8_t disturbed, confidence;
     // clean means that the estimate is from timings with no neighbour at work.
     _Atomic bool known, clean, collective;
 };
@@ -55,6 +56,9 @@ static inline bool cost_awaits_timing(const struct cost *cost) {
     int32_t most = !PEEK(cost->known) ? 1 : PEEK(cost->suspect) > 0 ? 2 : 6;
     return PEEK(cost->being_timed) >= most && PEEK(cost->estimate) < MS / 2;
 }
+
+// Whether a moment alone on the GPU is needed to know the kernel well.
+bool cost_wants_clean_timing(const struct cost *cost);
 
 // Counts a launch, and says whether to time it.
 bool cost_due(struct cost *cost, uint64_t now);

@@ -10,9 +10,6 @@
 // It is more than they queue on spare time, so one that keeps up never asks.
 #define OWED_AFTER (12 * MS)
 
-// After so many disturbed timings in a row.
-enum { CLEAN_TIMING_WANTED = 8 };
-
 // A launch this recent suggests more work, though none is seen on the GPU.
 #define RECENT (3 * MS)
 #define PATIENCE_PERIOD (200 * MS)
@@ -71,9 +68,7 @@ static void publish(struct meter *meter, const struct bracket *running, uint64_t
         uint64_t done = running && running->reserved ? smaller(saturating_subtract(now, meter->head_since), running->queued) : 0;
         bool behind = bucket_credit(meter, now) + (int64_t)(meter->queued_reserved - done) > (int64_t)OWED_AFTER;
         bool insisting = insists(meter, behind && recent && !wants, interval);
-        // A moment alone on the GPU gives a long kernel a clean timing.
-        bool unsure = running && running->reserved && running->cost->floor >= SHORT_KERNEL &&
-                      (!running->cost->clean || running->cost->disturbed > CLEAN_TIMING_WANTED);
+        bool unsure = running && running->reserved && cost_wants_clean_timing(running->cost);
         own->owed_until = unsure || (behind && (wants || insisting)) ? until : 0;
     }
 }

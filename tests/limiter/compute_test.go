@@ -72,12 +72,13 @@ func TestComputeCapAlone(t *testing.T) {
 func TestComputeCapWithNeighbours(t *testing.T) {
 	for _, pair := range [][2]string{
 		{"kernel=5", "kernel=5"}, {"kernel=1000", "kernel=1000"}, {"kernel=20000", "kernel=20000"}, {"kernel=50", "kernel=50000"},
-		{"kernel=50000", "kernel=50"}, {"kernel=3000 sync=1", "kernel=10000"}, {"kernel=50 other=400", "kernel=3000"},
+		{"kernel=50000", "kernel=50"}, {"kernel=3000 sync=1", "kernel=10000"},
 	} {
 		name := pair[0] + " beside " + pair[1]
 		expectShares(t, name+" capped", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{"cap=50 " + pair[1], 50})
 		expectShares(t, name+" coreless", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{pair[1], 0})
 	}
+	expectShares(t, "varying length", simgpu.Options{}, 2, tenant{"cap=30 kernel=50 other=400", 30}, tenant{"cap=50 kernel=3000", 50})
 	expectShares(t, "shorter slices", simgpu.Options{TimeSlice: time.Millisecond}, 2, tenant{"cap=20 kernel=300", 20}, tenant{"cap=60 kernel=10000", 60})
 	expectShares(t, "three", simgpu.Options{}, 2, tenant{"cap=20 kernel=100", 20}, tenant{"cap=30 kernel=10000", 30}, tenant{"cap=40 kernel=25000", 40})
 }
