@@ -37,7 +37,7 @@ demo-stop: bin/demo
 # The compute tests keep real time, so they get the machine to themselves.
 test: build simgpu image test-images
 	@$(TOOLS) >/dev/null
-	go test -race -count=1 -short $$(go list ./... | grep -v /tests/e2e)
+	go test -race -count=1 -skip Compute $$(go list ./... | grep -v /tests/e2e)
 	go test -race -count=1 -timeout 30m -parallel 5 -run Compute ./tests/limiter
 	go test -race -count=1 -timeout 30m -v ./tests/e2e/...
 

@@ -14,6 +14,9 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
+// A profiler's callback may load code inside a call that is being measured.
+static __thread bool measuring __attribute__((tls_model("initial-exec")));
+
 static void forget_in_child(void) {
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
@@ -70,8 +73,9 @@ static void take_turn(struct measurement *measurement) {
 
 void overhead_begin(struct measurement *measurement, struct budget *budget, bool for_context) {
     measurement->for_context = for_context;
-    if (!(measurement->budget = budget))
+    if (!(measurement->budget = measuring ? NULL : budget))
         return;
+    measuring = true;
     measurement->saved_errno = errno;
     pthread_mutex_lock(&mutex);
     measurement->readable = !for_context || (driver_load_nvml() && REAL(nvmlInit_v2) == NVML_SUCCESS);
@@ -106,5 +110,6 @@ void overhead_end(struct measurement *measurement) {
     if (measurement->for_context && measurement->readable)
         REAL(nvmlShutdown);
     pthread_mutex_unlock(&mutex);
+    measuring = false;
     errno = measurement->saved_errno;
 }

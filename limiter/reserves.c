@@ -16,13 +16,13 @@ struct reserve {
     uint64_t charged;
 };
 
-// Held across driver calls, none of which waits for the GPU.
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+// Held across driver calls, from which a profiler's callback may call back in.
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct reserve *_Atomic reserves;
 static _Atomic bool graphs_allocate;
 
 static void forget_in_child(void) {
-    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     reserves = NULL;
 }
 

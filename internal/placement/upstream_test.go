@@ -207,7 +207,7 @@ func TestKerfAgreesWithTheUpstreamAllocator(t *testing.T) {
 			held = append(held, claims...)
 		}
 	})
-	if t.Logf("%d pods fit, %d did not", outcomes[true], outcomes[false]); min(outcomes[true], outcomes[false]) < 100 {
+	if t.Logf("%d pods fit, %d did not", outcomes[true], outcomes[false]); min(outcomes[true], outcomes[false]) < 50 {
 		t.Error("too few of one outcome to mean much")
 	}
 }

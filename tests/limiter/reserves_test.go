@@ -60,6 +60,10 @@ func TestLazilyLoadedCodeIsChargedAndNeverShowsAsHugeFreeMemory(t *testing.T) {
 	p.expect("unload fill", "got=1024 ")
 }
 
+func TestALoadInsideALoadIsChargedOnce(t *testing.T) {
+	newMachine(t).start("procaddress", oneGi).expect("profiled-module=100 memory", "nvml-used=110 ")
+}
+
 func withContexts(t *testing.T, mi int64) machine {
 	t.Helper()
 	t.Parallel()

@@ -13,6 +13,9 @@ struct module {
     size_t function_mib;
 };
 
+// For tests: runs inside each load, as a profiler's callback does.
+EXPORT void (*sim_on_module_load)(void);
+
 static int take_for_module(struct module *module, size_t mib) {
     if (mib)
         TRY(cuMemAlloc_v2(&module->memory[module->count], mib << 20));
@@ -24,6 +27,8 @@ int cuModuleLoadData(void **handle, const void *image) {
     struct module *module = *handle = calloc(1, sizeof *module);
     size_t mib = 0;
     sscanf(image, "%zu %zu", &mib, &module->function_mib);
+    if (sim_on_module_load)
+        sim_on_module_load();
     return take_for_module(module, mib);
 }
 

@@ -12,7 +12,7 @@
 //   array=MiB       also array3d, mipmap; then free-array, free-mipmap
 //   graph=MiB       launches a graph that allocates; also captured, then trim-graphs
 //   own-pool=N      a pool on GPU N for pool=; also host-pool, keep-pool, destroy-pool, sync
-//   module=MiB      loads one; also lazy-module, then function, unload
+//   module=MiB      loads one; also lazy-module, profiled-module, then function, unload
 //   launch=US       runs a kernel
 //   errno           says whether CUDA calls left it as it was
 //   context         makes a new context; also destroy, reset, release-primary
@@ -195,6 +195,16 @@ static int load_module(size_t mib, size_t function_mib) {
     return cuda.cuModuleLoadData(&module, image);
 }
 
+static void load_from_callback(void) {
+    *(void **)find_function("libcuda.so.1", "sim_on_module_load") = NULL;
+    load_module(10, 0);
+}
+
+static int load_profiled(size_t mib) {
+    *(void **)find_function("libcuda.so.1", "sim_on_module_load") = load_from_callback;
+    return load_module(mib, 0);
+}
+
 static int launch(uint64_t ns) {
     int result = function ? CUDA_SUCCESS : load_module(0, 0) ?: cuda.cuModuleGetFunction(&function, module, "work");
     return result ?: cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&ns}, NULL);
@@ -255,6 +265,7 @@ static int execute(const char *name, size_t number) {
     ON("sync", cuda.cuCtxSynchronize());
     ON("module", load_module(number, 0));
     ON("lazy-module", load_module(0, number));
+    ON("profiled-module", load_profiled(number));
     ON("function", cuda.cuModuleGetFunction(&function, module, "work"));
     ON("unload", cuda.cuModuleUnload(module));
     ON("launch", launch(1000 * number));
