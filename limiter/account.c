@@ -138,7 +138,7 @@ static bool try_take(struct account *account, uint64_t bytes) {
     struct totals totals = add_up(account->gpu);
     bool fits = saturating_add(totals.used, totals.intended) <= account->share.memory;
     if (fits)
-        account->own->used += bytes;
+        account_force(account, bytes);
     account->own->intended = 0;
     return fits;
 }
@@ -162,11 +162,13 @@ uint64_t account_take(struct account *account, uint64_t bytes, bool partial) {
 }
 
 void account_force(struct account *account, uint64_t bytes) {
+    account->gpu->changes++;
     account->own->used += bytes;
 }
 
 uint64_t account_give(struct account *account, uint64_t bytes) {
     uint64_t amount = smaller(bytes, account->own->used);
+    account->gpu->changes++;
     account->own->used -= amount;
     return amount;
 }

@@ -17,6 +17,8 @@ struct budget {
     bool capped;
     // The account with the most cores, in which compute time is kept.
     struct account *lead;
+    // This process's calls that are taking memory right now.
+    _Atomic unsigned changes;
     unsigned count;
     struct account accounts[];
 };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "driver.h"
+#include "overhead.h"
 #include "process_lock.h"
 #include "reserves.h"
 
@@ -11,6 +12,8 @@ struct charge {
     struct budget *budget;
     uint64_t bytes;
     _Atomic unsigned holders;
+    // The driver has yet to take the memory.
+    bool announced;
 };
 
 // A chained hash table that starts in static memory, so filing never fails.
@@ -73,13 +76,26 @@ struct holder *holder_adopt(struct budget *budget, uint64_t bytes) {
         budget_refund(budget, bytes);
         return NULL;
     }
-    *charge = (struct charge){budget, bytes, 1};
+    *charge = (struct charge){budget, bytes, 1, false};
     holder->charge = charge;
     return holder;
 }
 
 struct holder *holder_charge(struct budget *budget, uint64_t bytes) {
-    return reserves_make_room(budget, bytes) ? holder_adopt(budget, bytes) : NULL;
+    overhead_announce(budget, true);
+    struct holder *holder = reserves_make_room(budget, bytes) ? holder_adopt(budget, bytes) : NULL;
+    if (holder)
+        holder->charge->announced = true;
+    else
+        overhead_announce(budget, false);
+    return holder;
+}
+
+static void end_announcement(struct charge *charge) {
+    if (charge->announced) {
+        charge->announced = false;
+        overhead_announce(charge->budget, false);
+    }
 }
 
 CUresult holder_charge_current(uint64_t bytes, struct holder **holder) {
@@ -120,6 +136,7 @@ struct holder *holder_share(enum holder_kind kind, uint64_t key) {
 }
 
 void holder_file(struct holder *holder) {
+    end_announcement(holder->charge);
     int saved_errno = process_lock();
     if (++filed > bucket_count())
         grow();
@@ -185,6 +202,7 @@ void holder_settle(struct holder *list, bool gone) {
             holder_file(holder);
             continue;
         }
+        end_announcement(holder->charge);
         if (--holder->charge->holders == 0) {
             budget_refund(holder->charge->budget, holder->charge->bytes);
             free(holder->charge);

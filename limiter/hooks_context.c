@@ -29,19 +29,13 @@ static CUresult begin_creation(struct creation *creation, CUdevice device) {
         overhead_begin(&creation->measurement, creation->budget, true);
         return CUDA_SUCCESS;
     }
-    overhead_announce(creation->budget, true);
-    if ((creation->holder = holder_charge(creation->budget, bytes)))
-        return CUDA_SUCCESS;
-    overhead_announce(creation->budget, false);
-    return CUDA_ERROR_OUT_OF_MEMORY;
+    return (creation->holder = holder_charge(creation->budget, bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 // Returns false if the context was made but doesn't fit.
 static bool end_creation(struct creation *creation, CUresult result, const CUcontext *context) {
     struct holder *holder = creation->holder;
-    if (holder) {
-        overhead_announce(creation->budget, false);
-    } else {
+    if (!holder) {
         uint64_t bytes = result == CUDA_SUCCESS ? overhead_read(&creation->measurement) : 0;
         holder = bytes ? holder_charge(creation->budget, bytes) : NULL;
         overhead_end(&creation->measurement);

@@ -118,9 +118,14 @@ static void add_slot(struct survey *survey, const struct slot *slot, uint64_t no
 static void add_neighbour(struct survey *survey, const struct neighbour *neighbour, unsigned own_priority, uint64_t now) {
     enum { AT_ONCE = 32 };
     struct slot slots[AT_ONCE];
-    uint32_t count = 0;
-    if (pread(neighbour->file, &count, sizeof count, (off_t)(neighbour->section + offsetof(struct gpu_state, slots_in_use))) < 0)
+    char head[offsetof(struct gpu_state, slots)];
+    uint32_t count;
+    uint64_t changes;
+    if (pread(neighbour->file, head, sizeof head, (off_t)neighbour->section) != sizeof head)
         return;
+    memcpy(&count, head + offsetof(struct gpu_state, slots_in_use), sizeof count);
+    memcpy(&changes, head + offsetof(struct gpu_state, changes), sizeof changes);
+    survey->changes += changes;
     count = (uint32_t)smaller(count, SLOTS);
     for (uint32_t first = 0; first < count; first += AT_ONCE) {
         ssize_t length = pread(neighbour->file, slots, smaller(count - first, AT_ONCE) * sizeof *slots,
@@ -140,6 +145,7 @@ struct survey neighbours_survey(const struct neighbours *neighbours) {
     for (unsigned i = 0; i < neighbours->count; i++)
         add_neighbour(&survey, &neighbours->shares[i], budget->lead->share.priority, now);
     for (const struct account *account = budget->accounts; account < budget->accounts + budget->count; account++) {
+        survey.changes += account->gpu->changes;
         for (unsigned i = 0, count = (unsigned)smaller(account->gpu->slots_in_use, SLOTS); i < count; i++) {
             if (&account->gpu->slots[i] == account->own)
                 survey.memory_used += account->own->used;

@@ -25,7 +25,7 @@ struct survey {
     bool go_first;
     bool changing;
     // With this process's own.
-    uint64_t memory_used;
+    uint64_t memory_used, changes;
 };
 
 // How far ahead a slot's times may be. Anything later is garbage.

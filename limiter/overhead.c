@@ -30,7 +30,14 @@ bool overhead_of_context(const struct budget *budget, uint64_t *bytes) {
 }
 
 void overhead_announce(struct budget *budget, bool changing) {
-    budget->lead->own->changing_until = changing ? now_ns() + CHANGE_HORIZON : 0;
+    // A forked child has left the budgets of its parent.
+    struct slot *own = budget->lead->own;
+    if (own && changing) {
+        budget->changes++;
+        own->changing_until = now_ns() + CHANGE_HORIZON;
+    } else if (own && --budget->changes == 0) {
+        own->changing_until = 0;
+    }
 }
 
 static bool read_free(const struct measurement *measurement, uint64_t *bytes) {
@@ -55,6 +62,7 @@ static struct survey survey_afresh(const struct budget *budget) {
     neighbours_open(&neighbours, budget);
     struct survey survey = neighbours_survey(&neighbours);
     neighbours_close(&neighbours);
+    survey.changing |= budget->changes > 1;
     return survey;
 }
 
@@ -94,7 +102,7 @@ uint64_t overhead_read(struct measurement *measurement) {
         return 0;
     struct survey before = measurement->before, after = survey_afresh(measurement->budget);
     uint64_t fall = saturating_subtract(measurement->free_before, free_after);
-    if (before.changing || after.changing || before.memory_used != after.memory_used) {
+    if (before.changing || after.changing || before.changes != after.changes) {
         int64_t own = (int64_t)(measurement->free_before - free_after - (after.memory_used - before.memory_used));
         return smaller(own > 0 ? (uint64_t)own : 0, measurement->for_context ? DOUBTFUL_CONTEXT : DOUBTFUL_CODE);
     }

@@ -22,5 +22,6 @@ void overhead_end(struct measurement *measurement);
 // The size of a context on this GPU, if a process of the share has measured one.
 bool overhead_of_context(const struct budget *budget, uint64_t *bytes);
 
-// Tells measuring neighbours that the driver is taking memory for this process.
+// Brackets the time from a charge until the driver has taken the memory, which a
+// measurement would otherwise count as its own.
 void overhead_announce(struct budget *budget, bool changing);

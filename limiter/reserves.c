@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "driver.h"
+#include "overhead.h"
 #include "process_lock.h"
 #include "size.h"
 
@@ -174,8 +175,13 @@ CUresult reserves_allocate(const struct pool_allocation *allocation) {
     CUresult result = reserve ? CUDA_SUCCESS : budget_of_current_context(&budget);
     if (result == CUDA_SUCCESS && !reserve && !(reserve = add(allocation->pool, 0, budget)))
         result = CUDA_ERROR_OUT_OF_MEMORY;
-    if (result == CUDA_SUCCESS)
-        result = reserve->budget ? allocate(reserve, allocation) : allocation->call(allocation);
+    if (result == CUDA_SUCCESS && reserve->budget) {
+        overhead_announce(reserve->budget, true);
+        result = allocate(reserve, allocation);
+        overhead_announce(reserve->budget, false);
+    } else if (result == CUDA_SUCCESS) {
+        result = allocation->call(allocation);
+    }
     leave(mode);
     return result;
 }

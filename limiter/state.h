@@ -36,6 +36,8 @@ struct gpu_state {
     _Atomic uint64_t paid_until;
     // One more than the size of a context, once that is known.
     _Atomic uint64_t context_size;
+    // Counts charges and refunds, so that a measurement can tell it was disturbed.
+    _Atomic uint64_t changes;
     struct slot slots[SLOTS];
 };
 

@@ -34,6 +34,7 @@ func (m machine) burn(tenants ...string) []usage {
 	state := ""
 	for i, tenant := range tenants {
 		command := exec.CommandContext(ctx, m.built("simgpu/cuda-burn"))
+		command.WaitDelay = time.Second
 		if !strings.Contains(tenant, "same") {
 			state = filepath.Join(m.root, fmt.Sprint("state-", i))
 		}

@@ -10,10 +10,11 @@ import (
 )
 
 // These run under the sanitizers too, so they judge the outcome and not its speed.
+// None forks beside the limiter's thread: ASan's own allocator can hang on that.
 
 func TestEveryWayOfLaunchingWorksUnderACapAndBesideOthers(t *testing.T) {
 	var tenants []string
-	for _, way := range []string{"plain", "streams", "graph", "capture", "ptsz workers=2"} {
+	for _, way := range []string{"plain", "streams", "graph", "capture", "ptsz", "ex same"} {
 		tenants = append(tenants, "cap=15 kernel=100 other=3000 seconds=0.5 way="+way)
 	}
 	for i, used := range newMachine(t).burn(append(tenants, "kernel=500 wake=100 seconds=0.4 priority=2", "burst=20 kernel=50 sync=1 seconds=0.5")...) {

@@ -2,6 +2,7 @@ package limiter_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -97,6 +98,20 @@ func TestSharesThatStartTogetherPayOnlyForTheirOwnContexts(t *testing.T) {
 	}
 	for _, p := range tenants {
 		p.expect("memory", "nvml-used=300 ")
+	}
+}
+
+func TestANeighboursAllocationsAreNeverTakenForAContext(t *testing.T) {
+	m := withContexts(t, 300)
+	neighbour := m.start("linked", "CUDA_DEVICE_MEMORY_LIMIT=12g")
+	neighbour.expect("info", ok)
+	go func() { _, _ = io.Copy(io.Discard, neighbour.output) }()
+	for i := range 30 {
+		go neighbour.send(strings.Repeat("alloc=8000 free ", 300))
+		p := m.start("linked", oneGi, fmt.Sprintf("CUDA_DEVICE_MEMORY_SHARED_CACHE=%s-%d", m.statePath(), i))
+		// A disturbed measurement is charged 768Mi at most.
+		p.expect("alloc=256", ok)
+		p.kill()
 	}
 }
 
