@@ -12,14 +12,14 @@
 #error "libkerf.so supports amd64 and arm64"
 #endif
 
-// Weak and at their oldest version: a preloaded library that needs a newer
-// glibc, or a libdl that the image lacks, would stop every program in it.
+// Weak and with no version: before glibc 2.34 they are in libdl, and without
+// that a reference with a version, even a weak one, stops the program.
 #pragma weak dlopen
 #pragma weak dlvsym
 #pragma weak dlerror
-__asm__(".symver dlopen,dlopen@" OLDEST_GLIBC);
-__asm__(".symver dlvsym,dlvsym@" OLDEST_GLIBC);
-__asm__(".symver dlerror,dlerror@" OLDEST_GLIBC);
+__asm__(".symver dlopen,dlopen@");
+__asm__(".symver dlvsym,dlvsym@");
+__asm__(".symver dlerror,dlerror@");
 
 enum library { CUDA, NVML, LIBRARY_COUNT };
 
