@@ -20,6 +20,9 @@ type GPUConfig struct {
 	CorePolicy CorePolicy `json:"corePolicy,omitempty"`
 	// Priority orders who gets a GPU's spare time, from 0 (first) to LastPriority.
 	Priority *int64 `json:"priority,omitempty"`
+	// DisableLimiter books the share but doesn't hold the tenant to it. It
+	// counts only in the namespaces where the administrator allows it.
+	DisableLimiter *bool `json:"disableLimiter,omitempty"`
 }
 
 // The range of Priority, which is HAMi's and longer.

@@ -14,41 +14,21 @@ import (
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
-// Amount is what a request wants of each GPU. With neither MemoryMi nor
-// MemoryPercent it wants all the memory.
-type Amount struct {
-	MemoryMi      int64
-	MemoryPercent int64
-	Cores         int64
-	Slots         int64
-}
-
-// On resolves the amount for a GPU of that capacity.
-func (a Amount) On(total gpu.Share) gpu.Share {
-	share := gpu.Share{MemoryMi: total.MemoryMi, Cores: a.Cores, Slots: a.Slots}
-	if a.MemoryMi > 0 {
-		share.MemoryMi = a.MemoryMi
-	} else if a.MemoryPercent > 0 {
-		share.MemoryMi = max(total.MemoryMi*a.MemoryPercent/100, 1)
-	}
-	return share
-}
-
-func readAmount(capacity *resourceapi.CapacityRequirements, path string) (Amount, error) {
-	amount := Amount{Slots: 1}
+func readAmount(capacity *resourceapi.CapacityRequirements, path string) (gpu.Amount, error) {
+	amount := gpu.Amount{Slots: 1}
 	if capacity == nil {
 		return amount, nil
 	}
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(capacity.Requests)) {
-		if err := amount.set(string(name), capacity.Requests[name]); err != nil {
+		if err := setAmount(&amount, string(name), capacity.Requests[name]); err != nil {
 			faults = append(faults, fmt.Errorf("%s.capacity.requests.%s: %w", path, name, err))
 		}
 	}
 	return amount, errors.Join(faults...)
 }
 
-func (a *Amount) set(name string, value resource.Quantity) error {
+func setAmount(a *gpu.Amount, name string, value resource.Quantity) error {
 	whole := value.Sign() >= 0 && value.CmpInt64(value.Value()) == 0
 	switch name {
 	case v1alpha1.CapacityMemory:

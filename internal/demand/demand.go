@@ -44,7 +44,7 @@ type Option struct {
 	All     bool
 	Count   int
 	Admin   bool
-	Amount  Amount
+	Amount  gpu.Amount
 	MinLink gpu.Link
 	// Policy is empty where the cluster's applies.
 	Policy v1alpha1.Policy

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/internal/demand"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 func parse[T any](text string) *T {
@@ -95,15 +96,15 @@ func TestFaultsNameTheFieldAndTheFix(t *testing.T) {
 func TestTheClaimWinsOverItsClass(t *testing.T) {
 	for _, test := range []struct {
 		requests, config string
-		want             demand.Amount
+		want             gpu.Amount
 		policy           string
 	}{
-		{"", "", demand.Amount{MemoryPercent: 25, Slots: 1}, "Spread"},
-		{"memory: 1Gi, cores: 5", "", demand.Amount{MemoryMi: 1024, Cores: 5, Slots: 1}, "Spread"},
-		{"", config("memoryPercent: 60"), demand.Amount{MemoryPercent: 60, Slots: 1}, "Spread"},
-		{"", "requests: [r], " + config("policy: Pack"), demand.Amount{MemoryPercent: 25, Slots: 1}, "Pack"},
-		{"", "requests: [other], " + config("memoryPercent: 60"), demand.Amount{MemoryPercent: 25, Slots: 1}, "Spread"},
-		{"", "opaque: {driver: other.example, parameters: {anything: 1}}", demand.Amount{MemoryPercent: 25, Slots: 1}, "Spread"},
+		{"", "", gpu.Amount{MemoryPercent: 25, Slots: 1}, "Spread"},
+		{"memory: 1Gi, cores: 5", "", gpu.Amount{MemoryMi: 1024, Cores: 5, Slots: 1}, "Spread"},
+		{"", config("memoryPercent: 60"), gpu.Amount{MemoryPercent: 60, Slots: 1}, "Spread"},
+		{"", "requests: [r], " + config("policy: Pack"), gpu.Amount{MemoryPercent: 25, Slots: 1}, "Pack"},
+		{"", "requests: [other], " + config("memoryPercent: 60"), gpu.Amount{MemoryPercent: 25, Slots: 1}, "Spread"},
+		{"", "opaque: {driver: other.example, parameters: {anything: 1}}", gpu.Amount{MemoryPercent: 25, Slots: 1}, "Spread"},
 	} {
 		claim, err := read(asking("quarter", test.requests), test.config)
 		if err != nil {

@@ -64,7 +64,7 @@ func (c *Cluster) Overbooks(allocation *resourceapi.AllocationResult) bool {
 		}
 		booked := c.booked[deviceID{result.Pool, result.Device}]
 		for _, device := range pool.Devices {
-			if device.Name == result.Device && booked != slice.Exclusive && !booked.Within(device.Total) {
+			if device.Name == result.Device && booked != slice.Exclusive && !booked.Within(device.Bookable) {
 				return true
 			}
 		}

@@ -53,7 +53,7 @@ func (s *search) connectedness(device int) int64 {
 }
 
 func (s *search) freeMemory(device int) int64 {
-	return max(s.pool.Devices[device].Total.MemoryMi-s.booked[device].MemoryMi, 0)
+	return max(s.pool.Devices[device].Bookable.MemoryMi-s.booked[device].MemoryMi, 0)
 }
 
 func millionths(part, whole int64) int64 { return part * 1_000_000 / max(whole, 1) }

@@ -26,7 +26,7 @@ func (s *search) shareOn(o *option, device int) gpu.Share {
 	if s.stock {
 		amount.MemoryPercent = 0
 	}
-	return amount.On(s.pool.Devices[device].Total)
+	return s.pool.Devices[device].ShareFor(amount)
 }
 
 // freeFor is what an option may still take of a GPU. Admin access is for
@@ -35,18 +35,16 @@ func (s *search) freeFor(o *option, device int) gpu.Share {
 	if o.Admin && !s.stock {
 		return s.pool.Devices[device].Total
 	}
-	return s.pool.Devices[device].Total.Minus(s.booked[device])
+	return s.pool.Devices[device].Bookable.Minus(s.booked[device])
 }
 
 func (s *search) hasRoom(o *option, device int) bool {
-	return s.shareOn(o, device).Within(s.freeFor(o, device)) && s.keepsCoreRules(o, device)
+	share := s.shareOn(o, device)
+	return share.Within(s.pool.Devices[device].Total) && share.Within(s.freeFor(o, device)) && s.keepsCoreRules(o, device)
 }
 
-// keepsCoreRules gives `cores: 100` a GPU alone, and keeps shares without cores
-// off a GPU whose cores are all booked.
 func (s *search) keepsCoreRules(o *option, device int) bool {
-	free, total := s.freeFor(o, device), s.pool.Devices[device].Total
-	return s.stock || (free.Cores > 0 && (o.Amount.Cores < total.Cores || free == total))
+	return s.stock || o.Admin || s.pool.Devices[device].KeepsCoreRules(s.shareOn(o, device), s.booked[device])
 }
 
 // agreesWithPicks holds a GPU against those picked for the same claim.

@@ -15,7 +15,7 @@ import (
 type Device struct {
 	*resourceapi.Device
 	Index int
-	Total gpu.Share
+	gpu.Offer
 }
 
 // Pool is the published GPUs of one node, in the order of their indexes.
@@ -65,13 +65,14 @@ func readDevice(device *resourceapi.Device) Device {
 		value := device.Capacity[name].Value
 		return value.Value()
 	}
+	all := gpu.Share{
+		MemoryMi: total(v1alpha1.CapacityMemory) / gpu.Mi,
+		Cores:    total(v1alpha1.CapacityCores),
+		Slots:    total(v1alpha1.CapacitySlots),
+	}
 	return Device{
 		Device: device,
 		Index:  int(ptr.Deref(device.Attributes[v1alpha1.AttributeIndex].IntValue, 0)),
-		Total: gpu.Share{
-			MemoryMi: total(v1alpha1.CapacityMemory) / gpu.Mi,
-			Cores:    total(v1alpha1.CapacityCores),
-			Slots:    total(v1alpha1.CapacitySlots),
-		},
+		Offer:  gpu.Offer{Total: all, Bookable: all},
 	}
 }

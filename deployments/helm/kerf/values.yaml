@@ -22,6 +22,17 @@ cdiDir: /var/run/cdi
 # How many tenants one GPU takes.
 slots: 10
 
+# The namespaces whose pods may switch the limiter off.
+limiterOptOutNamespaces: []
+
+# Turns the GPU requests of other tools into Kerf claims. It needs the controller.
+translation:
+  enabled: true
+  # Limits it to some namespaces. Default: all.
+  namespaceSelector: {}
+  # On pods that use Kerf, these become the default scheduler.
+  replacedSchedulers: [hami-scheduler, kai-scheduler, volcano]
+
 # From 0 to 6.
 verbosity: 0
 
