@@ -7,6 +7,9 @@ const APIVersion = "kerf.dev/v1alpha1"
 // DriverName names the DRA driver and its built-in DeviceClass.
 const DriverName = "gpu.kerf.dev"
 
+// MIGClassName names the built-in DeviceClass of MIG instances.
+const MIGClassName = "mig.kerf.dev"
+
 // SchedulingGate holds a pod until the controller has allocated its claims.
 const SchedulingGate = "kerf.dev/allocation"
 
@@ -37,11 +40,32 @@ const (
 	AttributeNVLinkGroup           = "nvlinkGroup"
 	AttributeCliqueID              = "cliqueID"
 	AttributeLinks                 = "links"
+
+	// AttributeMIGProfile is like 1g.5gb, and empty on a whole GPU.
+	AttributeMIGProfile = "migProfile"
+	// AttributeParentUUID is the card's UUID, on a whole GPU too.
+	AttributeParentUUID = "parentUUID"
+	// These two are the NVIDIA device plugin's settings of the same names.
+	AttributeRenameByDefault            = "renameByDefault"
+	AttributeFailRequestsGreaterThanOne = "failRequestsGreaterThanOne"
+	// These two are 100 unless the GPU is overbooked.
+	AttributeBookableMemoryPercent = "bookableMemoryPercent"
+	AttributeBookableCoresPercent  = "bookableCoresPercent"
 )
 
-// SharingModeLimiter is the sharingMode of a GPU whose tenants libkerf.so holds
-// to their shares.
-const SharingModeLimiter = "Limiter"
+// The values of the attribute sharingMode.
+const (
+	// SharingModeLimiter has libkerf.so hold tenants to their shares.
+	SharingModeLimiter = "Limiter"
+	// SharingModeExclusive gives a GPU to one claim at a time.
+	SharingModeExclusive = "Exclusive"
+	// SharingModeTimeSlicing lets a number of tenants in, with no limits.
+	SharingModeTimeSlicing = "TimeSlicing"
+	// SharingModeMPS runs tenants side by side, each on a part of the GPU.
+	SharingModeMPS = "MPS"
+	// SharingModeMIG gives a MIG instance to one claim at a time.
+	SharingModeMIG = "MIG"
+)
 
 // The reasons of the events that the controller puts on pods.
 const (

@@ -17,7 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "corePolicy", "priority"}
+var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "corePolicy", "priority", "disableLimiter"}
 
 func isKerfConfig(config resourceapi.DeviceConfiguration) bool {
 	return config.Opaque != nil && config.Opaque.Driver == v1alpha1.DriverName
@@ -74,6 +74,12 @@ func setField(config *v1alpha1.GPUConfig, name string, value any) (err error) {
 			return fmt.Errorf("%s is not valid; write a whole number from 0, which goes first, to %d", show(value), v1alpha1.LastPriority)
 		}
 		config.Priority = new(int64(priority))
+	case "disableLimiter":
+		disable, isBool := value.(bool)
+		if !isBool {
+			return fmt.Errorf("%s is not valid; write true or false, without quotes", show(value))
+		}
+		config.DisableLimiter = &disable
 	case "minLink":
 		config.MinLink, _ = value.(string)
 		if _, ok := gpu.ParseLink(config.MinLink); !ok {
@@ -115,11 +121,12 @@ func list[T ~string](words []T, conjunction string) string {
 
 func overlay(base, over v1alpha1.GPUConfig) v1alpha1.GPUConfig {
 	return v1alpha1.GPUConfig{
-		MemoryPercent: cmp.Or(over.MemoryPercent, base.MemoryPercent),
-		MinLink:       cmp.Or(over.MinLink, base.MinLink),
-		Policy:        cmp.Or(over.Policy, base.Policy),
-		CorePolicy:    cmp.Or(over.CorePolicy, base.CorePolicy),
-		Priority:      cmp.Or(over.Priority, base.Priority),
+		MemoryPercent:  cmp.Or(over.MemoryPercent, base.MemoryPercent),
+		MinLink:        cmp.Or(over.MinLink, base.MinLink),
+		Policy:         cmp.Or(over.Policy, base.Policy),
+		CorePolicy:     cmp.Or(over.CorePolicy, base.CorePolicy),
+		Priority:       cmp.Or(over.Priority, base.Priority),
+		DisableLimiter: cmp.Or(over.DisableLimiter, base.DisableLimiter),
 	}
 }
 

@@ -80,6 +80,7 @@ func TestFaultsNameTheFieldAndTheFix(t *testing.T) {
 		{plain, config("memory: 1Gi"), "put it under the request's capacity.requests"},
 		{plain, config("policy: binpack"), "write Pack, Spread or Topology"},
 		{plain, config("priority: high"), parameters + `priority: "high" is not valid; write a whole number from 0`},
+		{plain, config("disableLimiter: 'true'"), parameters + `disableLimiter: "true" is not valid; write true or false`},
 		{plain, config("minLink: NV19"), "NV2 to NV18"},
 		{plain, "opaque: {driver: gpu.kerf.dev, parameters: {memoryPercent: 3}}", parameters + "apiVersion: missing"},
 		{plain, "opaque: {driver: gpu.kerf.dev, parameters: [1]}", "must be a GPUConfig object"},

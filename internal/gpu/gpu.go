@@ -21,6 +21,12 @@ type GPU struct {
 	PCIBusID        string
 	PCIeRoot        string
 	NUMANode        *int
+
+	// InMIGMode says that only the card's Instances can be used.
+	InMIGMode bool
+	Instances []Instance
+
+	Sharing Sharing
 }
 
 // Machine is the GPUs of one node, in the order of their indexes.

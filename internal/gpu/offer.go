@@ -1,7 +1,9 @@
 package gpu
 
+import "cmp"
+
 // Amount is what a request wants of each GPU. With neither MemoryMi nor
-// MemoryPercent it wants all the memory.
+// MemoryPercent it wants the default: all the memory, or a replica's part.
 type Amount struct {
 	MemoryMi      int64
 	MemoryPercent int64
@@ -16,16 +18,49 @@ type Offer struct {
 	Total Share
 	// Bookable is what its shares may add up to.
 	Bookable Share
+	Mode     Mode
+}
+
+// Default is what a request for no amount takes: one replica, or else all the
+// memory.
+func (o Offer) Default() Share {
+	share := Share{MemoryMi: o.Total.MemoryMi, Slots: 1}
+	if o.Mode.HasReplicas() {
+		share.MemoryMi = max(o.Total.MemoryMi/o.Total.Slots, 1)
+	}
+	if o.Mode == MPS {
+		share.Cores = o.Total.Cores / o.Total.Slots
+	}
+	return share
+}
+
+// Serves reports whether the mode can serve an amount of that kind. A
+// time-sliced GPU holds nobody to a share, so it can promise none.
+func (o Offer) Serves(a Amount) bool {
+	return o.Mode != TimeSlicing || a == Amount{Slots: a.Slots}
 }
 
 // ShareFor resolves an amount. The result is not within Total if the GPU can't
 // serve it.
 func (o Offer) ShareFor(a Amount) Share {
-	share := Share{MemoryMi: o.Total.MemoryMi, Cores: a.Cores, Slots: a.Slots}
-	if a.MemoryMi > 0 {
+	omitted := o.Default()
+	share := Share{MemoryMi: omitted.MemoryMi, Cores: cmp.Or(a.Cores, omitted.Cores), Slots: a.Slots}
+	switch {
+	case a.MemoryMi > 0:
 		share.MemoryMi = a.MemoryMi
-	} else if a.MemoryPercent > 0 {
+	case a.MemoryPercent > 0:
 		share.MemoryMi = max(o.Total.MemoryMi*a.MemoryPercent/100, 1)
+	case o.Bookable.MemoryMi > o.Total.MemoryMi:
+		// All the memory would still leave room for others here.
+		share.Slots = max(share.Slots, o.Total.Slots)
+	}
+	if o.Mode.HasOneTenant() {
+		if share.MemoryMi = max(share.MemoryMi, o.Total.MemoryMi); share.Cores > 0 {
+			share.Cores = max(share.Cores, o.Total.Cores)
+		}
+	}
+	if !o.Serves(a) {
+		share.Slots = o.Total.Slots + 1
 	}
 	return share
 }

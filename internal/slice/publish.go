@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/utils/ptr"
@@ -21,12 +20,21 @@ import (
 // DeviceName names the GPU of an index.
 func DeviceName(index int) string { return "gpu-" + strconv.Itoa(index) }
 
+// NameOf names a whole GPU or a MIG instance.
+func NameOf(device gpu.Device) string {
+	if !device.IsInstance() {
+		return DeviceName(device.Card.Index)
+	}
+	return fmt.Sprintf("%s-mig-%d-%d", DeviceName(device.Card.Index), device.GPUInstance, device.ComputeInstance)
+}
+
 // Capacity is all that a GPU offers.
 func Capacity(card gpu.GPU, slots int64) gpu.Share {
 	return gpu.Share{MemoryMi: card.MemoryMi, Cores: gpu.AllCores, Slots: slots}
 }
 
 // Build returns the slices of a node's pool. Each leaves room for taints.
+// slots is for the GPUs whose sharing names none.
 func Build(node string, machine gpu.Machine, slots int64) []*resourceapi.ResourceSlice {
 	chunks := slices.Collect(slices.Chunk(devices(machine, slots), resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures))
 	var built []*resourceapi.ResourceSlice
@@ -51,33 +59,47 @@ func devices(machine gpu.Machine, slots int64) []resourceapi.Device {
 	pcieSwitches := machine.Groups(func(link gpu.Link) bool { return link.PCIe >= gpu.PXB })
 	var devices []resourceapi.Device
 	for i, card := range machine.GPUs {
-		capability := card.ComputeCapability
-		all := attributes{
-			v1alpha1.AttributeUUID:                  text(card.UUID),
-			v1alpha1.AttributeIndex:                 number(card.Index),
-			v1alpha1.AttributeProductName:           text(cmp.Or(card.Product, "Unknown")),
-			v1alpha1.AttributeArchitecture:          text(capability.Architecture()),
-			v1alpha1.AttributeCUDAComputeCapability: version(fmt.Sprintf("%d.%d", capability.Major, capability.Minor)),
-			v1alpha1.AttributeDriverVersion:         version(machine.DriverVersion),
-			v1alpha1.AttributeCUDADriverVersion:     version(machine.CUDADriverVersion),
-			v1alpha1.AttributeSharingMode:           text(v1alpha1.SharingModeLimiter),
-			v1alpha1.AttributeMultiprocessors:       number(card.Multiprocessors),
-			v1alpha1.AttributePCIeGeneration:        number(card.PCIeGeneration),
-			v1alpha1.AttributePCIeSwitch:            text(pcieSwitches[i].UUID),
-			v1alpha1.AttributeNVLinkCount:           number(card.NVLinks),
-			v1alpha1.AttributeNVLinkGroup:           text(nvlinkGroups[i].UUID),
-			v1alpha1.AttributeCliqueID:              text(cmp.Or(card.CliqueID, card.UUID)),
-			v1alpha1.AttributeLinks:                 text(encodeLinks(machine, card.Index)),
+		for _, device := range card.Devices() {
+			sharing := device.Sharing.WithDefaults(slots)
+			all := attributes{
+				v1alpha1.AttributeUUID:              text(device.UUID),
+				v1alpha1.AttributeMIGProfile:        text(device.Profile),
+				v1alpha1.AttributeMultiprocessors:   number(device.Multiprocessors),
+				v1alpha1.AttributeDriverVersion:     version(machine.DriverVersion),
+				v1alpha1.AttributeCUDADriverVersion: version(machine.CUDADriverVersion),
+				v1alpha1.AttributePCIeSwitch:        text(pcieSwitches[i].UUID),
+				v1alpha1.AttributeNVLinkCount:       number(card.NVLinks),
+				v1alpha1.AttributeNVLinkGroup:       text(nvlinkGroups[i].UUID),
+				v1alpha1.AttributeCliqueID:          text(cmp.Or(card.CliqueID, card.UUID)),
+				v1alpha1.AttributeLinks:             text(encodeLinks(machine, card.Index)),
+			}
+			if device.IsInstance() {
+				// An instance can't use its card's links.
+				all[v1alpha1.AttributeNVLinkCount], all[v1alpha1.AttributeLinks] = number(0), text("")
+				all[v1alpha1.AttributeNVLinkGroup], all[v1alpha1.AttributeCliqueID] = text(device.UUID), text(device.UUID)
+			}
+			addCard(all, card)
+			addStandard(all, card)
+			addSharing(all, sharing)
+			devices = append(devices, resourceapi.Device{
+				Name:                     NameOf(device),
+				AllowMultipleAllocations: ptr.To(true),
+				Attributes:               all,
+				Capacity:                 capacities(sharing.Offer(device.MemoryMi)),
+			})
 		}
-		addStandard(all, card)
-		devices = append(devices, resourceapi.Device{
-			Name:                     DeviceName(card.Index),
-			AllowMultipleAllocations: ptr.To(true),
-			Attributes:               all,
-			Capacity:                 capacities(Capacity(card, slots)),
-		})
 	}
 	return devices
+}
+
+func addCard(all attributes, card gpu.GPU) {
+	capability := card.ComputeCapability
+	all[v1alpha1.AttributeParentUUID] = text(card.UUID)
+	all[v1alpha1.AttributeIndex] = number(card.Index)
+	all[v1alpha1.AttributeProductName] = text(cmp.Or(card.Product, "Unknown"))
+	all[v1alpha1.AttributeArchitecture] = text(capability.Architecture())
+	all[v1alpha1.AttributeCUDAComputeCapability] = version(fmt.Sprintf("%d.%d", capability.Major, capability.Minor))
+	all[v1alpha1.AttributePCIeGeneration] = number(card.PCIeGeneration)
 }
 
 func addStandard(all attributes, card gpu.GPU) {
@@ -90,25 +112,6 @@ func addStandard(all attributes, card gpu.GPU) {
 	if card.NUMANode != nil {
 		all[deviceattribute.StandardDeviceAttributeNUMANode] = number(*card.NUMANode)
 	}
-}
-
-func capacities(total gpu.Share) map[resourceapi.QualifiedName]resourceapi.DeviceCapacity {
-	all := Quantities(total)
-	omitted := Quantities(gpu.Share{MemoryMi: total.MemoryMi, Slots: 1})
-	least := Quantities(gpu.Share{MemoryMi: 1, Slots: 1})
-	step := Quantities(gpu.Share{MemoryMi: 1, Cores: 1, Slots: 1})
-	capacities := map[resourceapi.QualifiedName]resourceapi.DeviceCapacity{}
-	for name, value := range all {
-		policy := &resourceapi.CapacityRequestPolicy{Default: ptr.To(omitted[name])}
-		if value.Equal(least[name]) {
-			// The API server refuses a range with no room for one step.
-			policy.ValidValues = []resource.Quantity{value}
-		} else {
-			policy.ValidRange = &resourceapi.CapacityRequestPolicyRange{Min: ptr.To(least[name]), Step: ptr.To(step[name])}
-		}
-		capacities[name] = resourceapi.DeviceCapacity{Value: value, RequestPolicy: policy}
-	}
-	return capacities
 }
 
 func text(value string) resourceapi.DeviceAttribute {

@@ -11,9 +11,10 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// Device is a published GPU.
+// Device is a published GPU or MIG instance.
 type Device struct {
 	*resourceapi.Device
+	// Index is the card's, so the instances of one card have the same.
 	Index int
 	gpu.Offer
 }
@@ -61,18 +62,10 @@ func Read(published []*resourceapi.ResourceSlice) Pool {
 }
 
 func readDevice(device *resourceapi.Device) Device {
-	total := func(name resourceapi.QualifiedName) int64 {
-		value := device.Capacity[name].Value
-		return value.Value()
-	}
-	all := gpu.Share{
-		MemoryMi: total(v1alpha1.CapacityMemory) / gpu.Mi,
-		Cores:    total(v1alpha1.CapacityCores),
-		Slots:    total(v1alpha1.CapacitySlots),
-	}
+	memory := device.Capacity[v1alpha1.CapacityMemory].Value
 	return Device{
 		Device: device,
 		Index:  int(ptr.Deref(device.Attributes[v1alpha1.AttributeIndex].IntValue, 0)),
-		Offer:  gpu.Offer{Total: all, Bookable: all},
+		Offer:  SharingOf(device).Offer(memory.Value() / gpu.Mi),
 	}
 }

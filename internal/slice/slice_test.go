@@ -27,6 +27,8 @@ func attributes(machine gpu.Machine, position int) map[string]any {
 		switch {
 		case value.IntValue != nil:
 			values[string(name)] = int(*value.IntValue)
+		case value.BoolValue != nil:
+			values[string(name)] = *value.BoolValue
 		case value.VersionValue != nil:
 			values[string(name)] = "v" + *value.VersionValue
 		default:
@@ -48,7 +50,8 @@ func TestAttributes(t *testing.T) {
 	want := map[string]any{
 		"uuid": "GPU-1", "index": 1, "productName": "Tesla T4", "architecture": "Turing", "cudaComputeCapability": "v7.5.0",
 		"driverVersion": "v535.104.5", "cudaDriverVersion": "v12.2.0", "sharingMode": "Limiter", "multiprocessors": 40, "pcieGeneration": 3,
-		"pcieSwitch": "GPU-1", "nvlinkCount": 2, "nvlinkGroup": "GPU-0", "cliqueID": "c.1", "links": "N2,-,I",
+		"pcieSwitch": "GPU-1", "nvlinkCount": 2, "nvlinkGroup": "GPU-0", "cliqueID": "c.1", "links": "N2,-,I", "migProfile": "", "parentUUID": "GPU-1",
+		"renameByDefault": false, "failRequestsGreaterThanOne": false, "bookableMemoryPercent": 100, "bookableCoresPercent": 100,
 		"resource.kubernetes.io/pciBusID": "0000:3b:00.0", "resource.kubernetes.io/pcieRoot": "pci0000:3a", "resource.kubernetes.io/numaNode": 0,
 	}
 	if diff := cmp.Diff(want, attributes(machine, 1)); diff != "" {

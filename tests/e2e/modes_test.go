@@ -39,12 +39,13 @@ func TestNativeMode(t *testing.T) {
 		claim("c", asks(), config("corePolcy: Cap")):       "GPUConfig has no field corePolcy",
 		claim("c", asks(), config("corePolicy: cap")):      "write Cap or Burst",
 		claim("c", asks(), config("priority: 10")):         "opaque.parameters.priority",
+		claim("c", asks(), config("disableLimiter: 1")):    "write true or false",
 		claim("c", asks(capacity("memroy: 1Gi"))):          "capacity.requests.memroy",
 		claim("c", asks(capacity("memory: 4096"))):         "4096 is in bytes",
 		claim("c", asks(capacity("cores: 130"))):           "capacity.requests.cores",
 	})
 	s.addNIC("nowhere")
-	s.apply(claim("nic", asksNIC), claim("empty"), claim("choice", "requests: [{name: gpu, firstAvailable: [{name: a, deviceClassName: gpu.kerf.dev}]}]"))
+	s.apply(claim("nic", asksNIC), claim("empty"), claim("free", asks(), config("disableLimiter: true")), claim("choice", "requests: [{name: gpu, firstAvailable: [{name: a, deviceClassName: gpu.kerf.dev}]}]"))
 	s.apply(template("share", asks(capacity("memory: 10Gi, cores: 30")), config("corePolicy: Burst, priority: 0")), pod("a", "share", ""), pod("b", "share", ""))
 	for _, name := range []string{"a", "b"} {
 		s.runsWith(name, "a100/gpu-0=10Gi and 30 cores")

@@ -1,3 +1,4 @@
+{{- /* The slices of older releases have no migProfile. */}}
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:
@@ -6,4 +7,14 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: device.driver == "gpu.kerf.dev"
+        expression: device.driver == "gpu.kerf.dev" && device.attributes["gpu.kerf.dev"].?migProfile.orValue("") == ""
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata:
+  name: mig.kerf.dev
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  selectors:
+    - cel:
+        expression: device.driver == "gpu.kerf.dev" && device.attributes["gpu.kerf.dev"].?migProfile.orValue("") != ""

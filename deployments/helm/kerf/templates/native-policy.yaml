@@ -26,13 +26,13 @@ spec:
       expression: '["memoryPercent", "minLink", "policy"].filter(field, variables.configs.exists(c, field in c))'
     - name: unknownFields
       expression: >-
-        variables.configs.map(c, c.filter(field, !(field in ["apiVersion", "kind", "corePolicy", "priority"]))).filter(fields, size(fields) > 0)
+        variables.configs.map(c, c.filter(field, !(field in ["apiVersion", "kind", "corePolicy", "priority", "disableLimiter"]))).filter(fields, size(fields) > 0)
     # For each request, the capacity.requests of its options.
     - name: capacities
       expression: >-
         (variables.devices.?requests.orValue(null) == null ? [] : variables.devices.requests)
           .map(r, (has(r.exactly) ? [r.exactly] : r.firstAvailable)
-            .filter(o, o.deviceClassName == "gpu.kerf.dev").map(o, o.?capacity.?requests.orValue({})))
+            .filter(o, o.deviceClassName in ["gpu.kerf.dev", "mig.kerf.dev"]).map(o, o.?capacity.?requests.orValue({})))
     - name: unknownCapacities
       expression: >-
         variables.capacities
@@ -50,13 +50,15 @@ spec:
         "remove it (ask for memory in capacity.requests), or install the chart with controller.enabled=true"
     - expression: size(variables.unknownFields) == 0
       messageExpression: >-
-        "GPUConfig has no field " + variables.unknownFields[0][0] + "; in native mode it takes only corePolicy and priority"
+        "GPUConfig has no field " + variables.unknownFields[0][0] + "; in native mode it takes only corePolicy, priority and disableLimiter"
     - expression: variables.configs.all(c, c.?apiVersion.orValue("") == "kerf.dev/v1alpha1" && c.?kind.orValue("") == "GPUConfig")
       message: "opaque.parameters: start with apiVersion: kerf.dev/v1alpha1 and kind: GPUConfig"
     - expression: variables.configs.all(c, c.?corePolicy.orValue("Cap") in ["Cap", "Burst"])
       message: "opaque.parameters.corePolicy: write Cap or Burst"
     - expression: variables.configs.all(c, c.?priority.orValue(1) in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9])
       message: "opaque.parameters.priority: write a whole number from 0, which goes first, to 9"
+    - expression: variables.configs.all(c, type(c.?disableLimiter.orValue(false)) == bool)
+      message: "opaque.parameters.disableLimiter: write true or false, without quotes"
     - expression: size(variables.unknownCapacities) == 0
       messageExpression: >-
         "capacity.requests." + variables.unknownCapacities[0][0][0] + ": GPUs have no such capacity; write memory, cores or slots"
