@@ -16,6 +16,8 @@ type GPUConfig struct {
 	MinLink string `json:"minLink,omitempty"`
 	// Policy chooses among the GPUs that fit. The default is the cluster's.
 	Policy Policy `json:"policy,omitempty"`
+	// NodePolicy chooses among the nodes that fit. The default is Policy.
+	NodePolicy Policy `json:"nodePolicy,omitempty"`
 	// CorePolicy says whether the share may use idle time. The default is Cap.
 	CorePolicy CorePolicy `json:"corePolicy,omitempty"`
 	// Priority orders who gets a GPU's spare time, from 0 (first) to LastPriority.

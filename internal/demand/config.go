@@ -17,7 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "corePolicy", "priority", "disableLimiter"}
+var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "nodePolicy", "corePolicy", "priority", "disableLimiter"}
 
 func isKerfConfig(config resourceapi.DeviceConfiguration) bool {
 	return config.Opaque != nil && config.Opaque.Driver == v1alpha1.DriverName
@@ -60,6 +60,8 @@ func setField(config *v1alpha1.GPUConfig, name string, value any) (err error) {
 		config.Kind, err = oneOf(value, []string{v1alpha1.GPUConfigKind})
 	case "policy":
 		config.Policy, err = oneOf(value, v1alpha1.Policies())
+	case "nodePolicy":
+		config.NodePolicy, err = oneOf(value, v1alpha1.Policies())
 	case "corePolicy":
 		config.CorePolicy, err = oneOf(value, v1alpha1.CorePolicies())
 	case "memoryPercent":
@@ -124,6 +126,7 @@ func overlay(base, over v1alpha1.GPUConfig) v1alpha1.GPUConfig {
 		MemoryPercent:  cmp.Or(over.MemoryPercent, base.MemoryPercent),
 		MinLink:        cmp.Or(over.MinLink, base.MinLink),
 		Policy:         cmp.Or(over.Policy, base.Policy),
+		NodePolicy:     cmp.Or(over.NodePolicy, base.NodePolicy),
 		CorePolicy:     cmp.Or(over.CorePolicy, base.CorePolicy),
 		Priority:       cmp.Or(over.Priority, base.Priority),
 		DisableLimiter: cmp.Or(over.DisableLimiter, base.DisableLimiter),

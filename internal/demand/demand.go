@@ -48,6 +48,8 @@ type Option struct {
 	MinLink gpu.Link
 	// Policy is empty where the cluster's applies.
 	Policy v1alpha1.Policy
+	// NodePolicy is empty where Policy chooses the node too.
+	NodePolicy v1alpha1.Policy
 	// Constraints has the positions of the claim's constraints that apply.
 	Constraints []int
 
@@ -196,7 +198,7 @@ func (r *reader) configure(option *Option) error {
 		option.Amount.MemoryPercent = ptr.Deref(config.MemoryPercent, 0)
 	}
 	option.MinLink, _ = gpu.ParseLink(config.MinLink)
-	option.Policy = config.Policy
+	option.Policy, option.NodePolicy = config.Policy, config.NodePolicy
 	return nil
 }
 

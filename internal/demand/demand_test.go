@@ -122,6 +122,16 @@ func TestTheClaimWinsOverItsClass(t *testing.T) {
 	}
 }
 
+func TestNodesCanHaveAPolicyOfTheirOwn(t *testing.T) {
+	claim, err := read(asking("quarter", ""), config("nodePolicy: Pack"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if option := claim.Requests[0].Options[0]; option.Policy != "Spread" || option.NodePolicy != "Pack" {
+		t.Errorf("got %s and %s", option.Policy, option.NodePolicy)
+	}
+}
+
 func TestOtherDriversClaimsAreNotJudged(t *testing.T) {
 	if claim, err := read(asking("nic", "bandwidth: 1")); claim != nil || err != nil {
 		t.Errorf("got %v, %v", claim, err)
