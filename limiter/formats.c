@@ -13,6 +13,8 @@ static const char *parse_field(const char *key, const char *value, char uuid[UUI
         return "memory is not a size";
     if (strcmp(key, "cores") == 0 && !parse_count(value, ALL_CORES, &share->cores))
         return "cores is not a percent";
+    if (strcmp(key, "threads") == 0 && !parse_count(value, ALL_CORES, &share->threads))
+        return "threads is not a percent";
     if (strcmp(key, "priority") == 0 && !parse_count(value, LAST_PRIORITY, &share->priority))
         return "priority is not a digit";
     if (strcmp(key, "corePolicy") == 0)

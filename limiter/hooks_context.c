@@ -2,13 +2,16 @@
 #include "driver.h"
 #include "holdings.h"
 #include "monitor.h"
+#include "mps.h"
 #include "overhead.h"
 
 static CUcontext _Atomic primary_contexts[MAX_DEVICES];
 
 // An unreadable limit must never mean no limit.
 CUresult cuInit(unsigned flags) {
-    return budget_limits_readable() ? REAL(cuInit, flags) : CUDA_ERROR_INVALID_VALUE;
+    if (!budget_limits_readable())
+        return CUDA_ERROR_INVALID_VALUE;
+    return mps_prepare_client() ? REAL(cuInit, flags) : CUDA_ERROR_MPS_CONNECTION_FAILED;
 }
 
 // A context of known size is charged before it is made. The first is measured.

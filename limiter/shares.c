@@ -100,3 +100,15 @@ bool shares_next(const char *uuid, unsigned index, unsigned *cursor, struct shar
     }
     return false;
 }
+
+unsigned shares_mps_threads(void) {
+    unsigned least = 0;
+    for (const struct mounted_share *first = mounted; first; first = first->next) {
+        unsigned sum = 0;
+        for (const struct mounted_share *other = mounted; other; other = other->next)
+            sum += strcmp(other->uuid, first->uuid) == 0 ? other->share.threads : 0;
+        if (sum && (!least || sum < least))
+            least = sum;
+    }
+    return least < ALL_CORES ? least : ALL_CORES;
+}

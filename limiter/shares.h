@@ -11,6 +11,8 @@ struct share {
     uint64_t memory;
     unsigned cores;
     bool burst;
+    // The percent of the GPU's threads under MPS, and else 0.
+    unsigned threads;
     // A lower number gets spare time first.
     unsigned priority;
     // Whether it comes from the environment, so that no kerf-node made its files.
@@ -26,3 +28,7 @@ bool shares_load(void);
 // Yields the shares on one GPU, one for each call, from *cursor = 0 on. index
 // is the N of CUDA_DEVICE_MEMORY_LIMIT_N.
 bool shares_next(const char *uuid, unsigned index, unsigned *cursor, struct share *share);
+
+// MPS takes one percent for all of a process's GPUs, so this is the smallest that
+// one of them allows. It is 0 if no share is under MPS.
+unsigned shares_mps_threads(void);
