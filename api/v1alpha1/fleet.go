@@ -31,6 +31,8 @@ type FleetNode struct {
 	// Topology is the output of `nvidia-smi topo -m`. Without it every pair
 	// of GPUs is PHB.
 	Topology string `json:"topology,omitempty"`
+	// Sharing has the rules of a SharingConfig, for this machine's GPUs.
+	Sharing []SharingRule `json:"sharing,omitempty"`
 }
 
 // FleetGPUs describes the GPUs of one machine.
@@ -39,4 +41,16 @@ type FleetGPUs struct {
 	Count   int    `json:"count"`
 	// Memory is what the driver leaves usable on each GPU.
 	Memory resource.Quantity `json:"memory"`
+	// VGPU makes the machine a vGPU guest.
+	VGPU bool `json:"vgpu,omitempty"`
+	// MIG puts GPUs in MIG mode. A GPU takes the first entry that names it.
+	MIG []FleetMIG `json:"mig,omitempty"`
+}
+
+// FleetMIG describes the MIG instances of some GPUs.
+type FleetMIG struct {
+	// Indexes is all the GPUs when left out.
+	Indexes []int `json:"indexes,omitempty"`
+	// Profiles has an entry like 1g.5gb for each instance.
+	Profiles []string `json:"profiles"`
 }

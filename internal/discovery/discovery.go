@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -63,13 +65,13 @@ func (d *Driver) Discover(ctx context.Context) (gpu.Machine, error) {
 	if result != nvml.SUCCESS {
 		return gpu.Machine{}, fmt.Errorf("counting GPUs: %w", result)
 	}
-	machine := gpu.Machine{DriverVersion: optional(d.library.SystemGetDriverVersion())}
+	machine := gpu.Machine{DriverVersion: optional(d.library.SystemGetDriverVersion()), Model: d.readSysfs("class/dmi/id/product_name")}
 	cuda := optional(d.library.SystemGetCudaDriverVersion())
 	machine.CUDADriverVersion = fmt.Sprintf("%d.%d", cuda/1000, cuda%1000/10)
 
 	var cards []card
 	for index := range count {
-		found, err := d.read(index)
+		found, err := d.read(ctx, index)
 		if err != nil {
 			klog.FromContext(ctx).Error(err, "Leaving a GPU out", "index", index)
 			continue
@@ -95,7 +97,7 @@ func optional[T any](value T, result nvml.Return) T {
 	return value
 }
 
-func (d *Driver) read(index int) (card, error) {
+func (d *Driver) read(ctx context.Context, index int) (card, error) {
 	handle, result := d.library.DeviceGetHandleByIndex(index)
 	if result != nvml.SUCCESS {
 		return card{}, fmt.Errorf("opening it: %w", result)
@@ -104,29 +106,28 @@ func (d *Driver) read(index int) (card, error) {
 	if found.UUID, result = handle.GetUUID(); result != nvml.SUCCESS {
 		return card{}, fmt.Errorf("reading its UUID: %w", result)
 	}
-	if found.MemoryMi, result = d.usableMemoryMi(handle); result != nvml.SUCCESS {
+	if found.MemoryMi, found.ReservedMi, result = d.memoryMi(handle); result != nvml.SUCCESS {
 		return card{}, fmt.Errorf("reading its memory size: %w", result)
 	}
 	if found.MemoryMi <= 0 {
 		return card{}, errors.New("it has no usable memory")
 	}
-	if d.has("nvmlDeviceGetMigMode") {
-		if mode, _, result := handle.GetMigMode(); result == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE {
-			return card{}, errors.New("it is in MIG mode, so it can't be used as one GPU")
-		}
+	if err := d.readMIG(ctx, &found); err != nil {
+		return card{}, err
 	}
 	d.readOptional(&found)
 	return found, nil
 }
 
-func (d *Driver) usableMemoryMi(handle nvml.Device) (int64, nvml.Return) {
+func (d *Driver) memoryMi(handle nvml.Device) (usable, reserved int64, result nvml.Return) {
 	if d.has("nvmlDeviceGetMemoryInfo_v2") {
 		if memory := optional(handle.GetMemoryInfo_v2()); memory.Total > 0 {
-			return int64((memory.Total - min(memory.Reserved, memory.Total)) / gpu.Mi), nvml.SUCCESS
+			usable = int64((memory.Total - min(memory.Reserved, memory.Total)) / gpu.Mi)
+			return usable, int64(memory.Total/gpu.Mi) - usable, nvml.SUCCESS
 		}
 	}
 	memory, result := handle.GetMemoryInfo()
-	return int64(memory.Total / gpu.Mi), result
+	return int64(memory.Total / gpu.Mi), 0, result
 }
 
 func (d *Driver) readOptional(found *card) {
@@ -148,6 +149,9 @@ func (d *Driver) readOptional(found *card) {
 			found.CliqueID = fmt.Sprintf("%s.%d", cluster, fabric.CliqueId)
 		}
 	}
+	if d.has("nvmlDeviceGetVirtualizationMode") {
+		found.VGPU = optional(handle.GetVirtualizationMode()) == nvml.GPU_VIRTUALIZATION_MODE_VGPU
+	}
 	found.PCIBusID = busID(optional(handle.GetPciInfo()))
 	found.nvlinks = d.readNVLinks(handle)
 	found.NVLinks = found.nvlinks.up
@@ -159,6 +163,13 @@ func (d *Driver) readOptional(found *card) {
 	if node, err := deviceattribute.GetNUMANodeAttributeByPCIBusID(found.PCIBusID, deviceattribute.ScalarAttribute, sysfs); err == nil {
 		found.NUMANode = ptr.To(int(*node.Value.IntValue))
 	}
+	_, _ = fmt.Sscanf(d.readSysfs("bus/pci/devices", found.PCIBusID, "class"), "0x%x", &found.PCIClass)
+}
+
+// readSysfs is empty for a file that the machine lacks.
+func (d *Driver) readSysfs(path ...string) string {
+	content, _ := os.ReadFile(filepath.Join(d.SysfsRoot, filepath.Join(path...)))
+	return strings.TrimSpace(string(content))
 }
 
 // busID turns NVML's 00000000:0A:00.0 into sysfs's 0000:0a:00.0.

@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 
 func describe(machine gpu.Machine) string {
 	gpus, _ := json.MarshalIndent(machine.GPUs, "", " ")
-	return fmt.Sprintln(machine.DriverVersion, machine.CUDADriverVersion, string(gpus), map[[2]int]gpu.Link(machine.Links), pcieLevels(machine))
+	return fmt.Sprintln(machine.Model, machine.DriverVersion, machine.CUDADriverVersion, string(gpus), map[[2]int]gpu.Link(machine.Links), pcieLevels(machine))
 }
 
 // pcieLevels shows what a link's name hides behind its NVLinks.
@@ -58,9 +58,13 @@ func discover(root string) string {
 
 func create(t *testing.T, count int, topology string, options simgpu.Options) (string, gpu.Machine) {
 	t.Helper()
-	nodes, err := fleet.Expand(&v1alpha1.Fleet{Nodes: []v1alpha1.FleetNode{
-		{Name: "n", Topology: topology, GPUs: v1alpha1.FleetGPUs{Product: "NVIDIA H100 80GB HBM3", Count: count, Memory: resource.MustParse("81000Mi")}},
-	}})
+	return createFrom(t, v1alpha1.FleetGPUs{Product: "NVIDIA H100 80GB HBM3", Count: count, Memory: resource.MustParse("81000Mi")}, topology, options)
+}
+
+// createFrom returns a driver root, and what discovery should find there.
+func createFrom(t *testing.T, gpus v1alpha1.FleetGPUs, topology string, options simgpu.Options) (string, gpu.Machine) {
+	t.Helper()
+	nodes, err := fleet.Expand(&v1alpha1.Fleet{Nodes: []v1alpha1.FleetNode{{Name: "n", Topology: topology, GPUs: gpus}}})
 	root := t.TempDir()
 	if err == nil {
 		err = simgpu.Create(root, nodes[0].Machine, options)
@@ -68,7 +72,15 @@ func create(t *testing.T, count int, topology string, options simgpu.Options) (s
 	if err != nil {
 		t.Fatal(err)
 	}
-	return root, nodes[0].Machine
+	machine := nodes[0].Machine.Shared(func(gpu.Device) gpu.Sharing { return gpu.Sharing{} })
+	machine.Model = simgpu.Model
+	for i := range machine.GPUs {
+		card := &machine.GPUs[i]
+		if card.PCIClass = simgpu.PCIClass; !options.Minimal && !card.InMIGMode {
+			card.ReservedMi = simgpu.ReservedMi
+		}
+	}
+	return root, machine
 }
 
 func TestDiscoveryFindsWhatTheFleetDescribes(t *testing.T) {
@@ -99,10 +111,27 @@ func TestAGPUThatSupportsNoOptionalCallStillWorks(t *testing.T) {
 	root, machine := create(t, 2, "GPU0 X NV4\nGPU1 NV4 X", simgpu.Options{Minimal: true})
 	for i := range machine.GPUs {
 		card := &machine.GPUs[i]
-		card.Multiprocessors, card.PCIeGeneration, card.NVLinks = 0, 0, 0
+		card.Multiprocessors, card.PCIeGeneration, card.NVLinks, card.MIGCapable = 0, 0, 0, false
 	}
 	machine.Links.Set(0, 1, gpu.Link{})
 	if diff := cmp.Diff(describe(machine), discover(root)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestMIGInstancesAreFoundWithTheirProfiles(t *testing.T) {
+	root, machine := createFrom(t, v1alpha1.FleetGPUs{Product: "NVIDIA A100-SXM4-40GB", Count: 3, Memory: resource.MustParse("40960Mi"), MIG: []v1alpha1.FleetMIG{
+		{Indexes: []int{0}, Profiles: []string{"3g.20gb", "2g.10gb", "1g.5gb", "1g.5gb"}}, {Indexes: []int{2}},
+	}}, "", simgpu.Options{})
+	if diff := cmp.Diff(describe(machine), discover(root)); diff != "" || len(machine.GPUs[0].Instances) != 4 {
+		t.Error(diff)
+	}
+}
+
+func TestAVGPUGuestsCardIsFound(t *testing.T) {
+	root, machine := createFrom(t, v1alpha1.FleetGPUs{Product: "GRID T4-8Q", Count: 1, Memory: resource.MustParse("7680Mi"), VGPU: true}, "", simgpu.Options{Minimal: true})
+	machine.GPUs[0].Multiprocessors, machine.GPUs[0].PCIeGeneration = 0, 0
+	if diff := cmp.Diff(describe(machine), discover(root)); diff != "" || !machine.GPUs[0].VGPU {
 		t.Error(diff)
 	}
 }

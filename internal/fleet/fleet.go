@@ -2,6 +2,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/manifest"
+	"github.com/kerf-gpu/kerf/internal/sharing"
 )
 
 const (
@@ -60,7 +62,8 @@ func Expand(fleet *v1alpha1.Fleet) ([]Node, error) {
 	seen := map[string]bool{}
 	for i, spec := range fleet.Nodes {
 		layout, err := check(spec)
-		if err != nil {
+		rules, rulesErr := sharing.Check(spec.Sharing, "sharing")
+		if err = cmp.Or(err, checkMIG(spec.GPUs), rulesErr); err != nil {
 			return nil, fmt.Errorf("nodes[%d].%w", i, err)
 		}
 		for _, name := range names(spec) {
@@ -68,10 +71,23 @@ func Expand(fleet *v1alpha1.Fleet) ([]Node, error) {
 				return nil, fmt.Errorf("nodes[%d].name: there is a node %q already", i, name)
 			}
 			seen[name] = true
-			nodes = append(nodes, Node{nodeObject(name, spec), machine(name, spec.GPUs, layout)})
+			node := Node{nodeObject(name, spec), machine(name, spec.GPUs, layout)}
+			if err := node.share(rules); err != nil {
+				return nil, fmt.Errorf("nodes[%d].sharing: %w", i, err)
+			}
+			nodes = append(nodes, node)
 		}
 	}
 	return nodes, nil
+}
+
+func (n *Node) share(rules sharing.Rules) (fault error) {
+	n.Machine = n.Machine.Shared(func(device gpu.Device) gpu.Sharing {
+		chosen, err := rules.For(n.Object.Labels, device)
+		fault = cmp.Or(fault, err)
+		return chosen
+	})
+	return fault
 }
 
 func check(spec v1alpha1.FleetNode) (topology, error) {
@@ -140,7 +156,10 @@ func machine(node string, spec v1alpha1.FleetGPUs, layout topology) gpu.Machine 
 			NVLinks:           layout.nvlinksOf(i, spec.Count),
 			PCIBusID:          fmt.Sprintf("0000:%02x:00.0", 3*i+2),
 			NUMANode:          layout.numaNodes[i],
+			MIGCapable:        model.mig,
+			VGPU:              spec.VGPU,
 		})
+		partition(&machine.GPUs[i], spec.MIG)
 	}
 	for i, first := range machine.Groups(func(link gpu.Link) bool { return link.PCIe >= gpu.PHB }) {
 		machine.GPUs[i].PCIeRoot = fmt.Sprintf("pci0000:%02x", 3*first.Index)

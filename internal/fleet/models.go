@@ -10,10 +10,16 @@ type model struct {
 	capability      gpu.ComputeCapability
 	multiprocessors int
 	pcieGeneration  int
+	mig             bool
 }
 
 func newModel(major, minor, multiprocessors, pcieGeneration int) model {
-	return model{gpu.ComputeCapability{Major: major, Minor: minor}, multiprocessors, pcieGeneration}
+	return model{gpu.ComputeCapability{Major: major, Minor: minor}, multiprocessors, pcieGeneration, false}
+}
+
+func (m model) withMIG() model {
+	m.mig = true
+	return m
 }
 
 // models is keyed by the word of a product name that tells the chip.
@@ -21,8 +27,8 @@ var models = map[string]model{
 	"P100": newModel(6, 0, 56, 3),
 	"V100": newModel(7, 0, 80, 3),
 	"T4":   newModel(7, 5, 40, 3),
-	"A100": newModel(8, 0, 108, 4),
-	"A30":  newModel(8, 0, 56, 4),
+	"A100": newModel(8, 0, 108, 4).withMIG(),
+	"A30":  newModel(8, 0, 56, 4).withMIG(),
 	"A10":  newModel(8, 6, 72, 4),
 	"A10G": newModel(8, 6, 80, 4),
 	"A40":  newModel(8, 6, 84, 4),
@@ -32,10 +38,10 @@ var models = map[string]model{
 	"L40":  newModel(8, 9, 142, 4),
 	"L40S": newModel(8, 9, 142, 4),
 	"4090": newModel(8, 9, 128, 4),
-	"H20":  newModel(9, 0, 78, 5),
-	"H100": newModel(9, 0, 132, 5),
-	"H200": newModel(9, 0, 132, 5),
-	"B200": newModel(10, 0, 148, 5),
+	"H20":  newModel(9, 0, 78, 5).withMIG(),
+	"H100": newModel(9, 0, 132, 5).withMIG(),
+	"H200": newModel(9, 0, 132, 5).withMIG(),
+	"B200": newModel(10, 0, 148, 5).withMIG(),
 }
 
 // modelOf returns zeros for an unknown product, as for a driver that doesn't tell.

@@ -1,5 +1,10 @@
 package gpu
 
+import (
+	"slices"
+	"strings"
+)
+
 // Instance is a part of a card in MIG mode.
 type Instance struct {
 	UUID string
@@ -11,6 +16,9 @@ type Instance struct {
 	Multiprocessors              int
 	Sharing                      Sharing
 }
+
+// ProfileInNames is a profile as the names of resources and labels have it.
+func ProfileInNames(profile string) string { return strings.ReplaceAll(profile, "+", ".") }
 
 // Device is what a claim can be given: a MIG instance, or a whole card, which
 // is described as an instance with no profile.
@@ -45,4 +53,21 @@ func (m Machine) Devices() []Device {
 		devices = append(devices, card.Devices()...)
 	}
 	return devices
+}
+
+// Shared returns a copy in which each device is shared as choose says.
+func (m Machine) Shared(choose func(Device) Sharing) Machine {
+	m.GPUs = slices.Clone(m.GPUs)
+	for i := range m.GPUs {
+		card := &m.GPUs[i]
+		card.Instances = slices.Clone(card.Instances)
+		for j, device := range card.Devices() {
+			if device.IsInstance() {
+				card.Instances[j].Sharing = choose(device)
+			} else {
+				card.Sharing = choose(device)
+			}
+		}
+	}
+	return m
 }

@@ -21,6 +21,12 @@ type GPU struct {
 	PCIBusID        string
 	PCIeRoot        string
 	NUMANode        *int
+	PCIClass        int
+	// ReservedMi is the memory that the driver keeps.
+	ReservedMi int64
+	MIGCapable bool
+	// VGPU says that this is a virtual machine's part of a card.
+	VGPU bool
 
 	// InMIGMode says that only the card's Instances can be used.
 	InMIGMode bool
@@ -35,6 +41,10 @@ type Machine struct {
 	CUDADriverVersion string
 	GPUs              []GPU
 	Links             Links
+	// Model is the maker's name for the machine.
+	Model string
+	// Withheld has the UUIDs of the devices that are not on offer for now.
+	Withheld map[string]bool
 }
 
 // ComputeCapability is CUDA's version number for a GPU's design.
@@ -64,6 +74,10 @@ func (c ComputeCapability) Architecture() string {
 	}
 	return "Unknown"
 }
+
+// HasMPSLimits reports whether MPS can limit a client's threads. An unknown
+// design is taken to be a new one.
+func (c ComputeCapability) HasMPSLimits() bool { return c.Major == 0 || c.Major >= 7 }
 
 // CoresPerMultiprocessor is the number of CUDA cores in one multiprocessor.
 // NVML counts only the cores.

@@ -60,6 +60,9 @@ func devices(machine gpu.Machine, slots int64) []resourceapi.Device {
 	var devices []resourceapi.Device
 	for i, card := range machine.GPUs {
 		for _, device := range card.Devices() {
+			if machine.Withheld[device.UUID] {
+				continue
+			}
 			sharing := device.Sharing.WithDefaults(slots)
 			all := attributes{
 				v1alpha1.AttributeUUID:              text(device.UUID),

@@ -19,6 +19,14 @@ import (
 // ReservedMi is what the simulated driver keeps for itself on each GPU.
 const ReservedMi = 512
 
+// Model is what the simulated sysfs calls the machine, and PCIClass its GPUs.
+const (
+	Model    = "Simulated Machine"
+	PCIClass = 0x030200
+)
+
+const mpsControl = "nvidia-cuda-mps-control"
+
 // sharedSize is room for the table in driver/shared.h.
 const sharedSize = 8 << 20
 
@@ -57,6 +65,9 @@ func Create(root string, machine gpu.Machine, options Options) error {
 		path := filepath.Join(LibraryFolder(root), name)
 		errs = append(errs, err, write(path+"."+version, library, 0o755), os.Symlink(name+"."+version, path+".1"))
 	}
+	control, err := os.ReadFile(checkout.Path("bin/simgpu", mpsControl))
+	errs = append(errs, err, write(filepath.Join(root, "usr/bin", mpsControl), control, 0o755), addCapabilities(root, machine),
+		write(filepath.Join(SysfsRoot(root), "class/dmi/id/product_name"), []byte(Model+"\n"), 0o644))
 	devices := []string{"ctl", "-uvm", "-uvm-tools"}
 	for _, card := range machine.GPUs {
 		devices = append(devices, fmt.Sprint(card.Index))
@@ -91,20 +102,17 @@ func addToSysfs(sysfs string, card gpu.GPU) error {
 	}
 	return errors.Join(
 		write(filepath.Join(sysfs, device, "numa_node"), fmt.Appendln(nil, numa), 0o644),
+		write(filepath.Join(sysfs, device, "class"), fmt.Appendf(nil, "0x%06x\n", PCIClass), 0o644),
 		os.MkdirAll(filepath.Join(sysfs, "bus/pci/devices"), 0o755),
 		os.Symlink(filepath.Join("../../..", device), filepath.Join(sysfs, "bus/pci/devices", card.PCIBusID)))
 }
 
 // describe writes what driver/machine.c reads.
 func describe(machine gpu.Machine, options Options) []byte {
-	var major, minor, minimal int
+	var major, minor int
 	_, _ = fmt.Sscanf(machine.CUDADriverVersion, "%d.%d", &major, &minor)
-	reserved := int64(ReservedMi * gpu.Mi)
-	if options.Minimal {
-		minimal, reserved = 1, 0
-	}
 	var text bytes.Buffer
-	fmt.Fprintln(&text, 1000*major+10*minor, minimal, options.ContextMi*gpu.Mi,
+	fmt.Fprintln(&text, 1000*major+10*minor, flag(options.Minimal), options.ContextMi*gpu.Mi,
 		cmp.Or(options.TimeSlice, 2*time.Millisecond).Nanoseconds(), len(machine.GPUs))
 	for _, card := range machine.GPUs {
 		var row []any
@@ -119,10 +127,20 @@ func describe(machine gpu.Machine, options Options) []byte {
 		if direct > card.NVLinks {
 			switchLinks = card.NVLinks
 		}
+		// Profiles are named by their part of the card's total.
+		reserved := ReservedMi * gpu.Mi * flag(!options.Minimal && !card.InMIGMode)
 		capability := card.ComputeCapability
 		fmt.Fprintln(&text, card.UUID, card.PCIBusID, card.MemoryMi*gpu.Mi, reserved, capability.Major, capability.Minor,
-			card.Multiprocessors*capability.CoresPerMultiprocessor(), card.PCIeGeneration, switchLinks, card.Product)
+			card.Multiprocessors, card.Multiprocessors*capability.CoresPerMultiprocessor(), card.PCIeGeneration, switchLinks,
+			flag(card.MIGCapable), flag(card.InMIGMode), flag(card.VGPU), card.Product)
 		fmt.Fprintln(&text, row...)
 	}
-	return text.Bytes()
+	return append(text.Bytes(), describeInstances(machine)...)
+}
+
+func flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
 }

@@ -6,19 +6,24 @@ SIM_DRIVER  := tests/simgpu/driver
 SIM_COMMON  := $(SIM_DRIVER)/machine.c $(SIM_DRIVER)/memory.c $(SIM_DRIVER)/shared.c $(wildcard $(SIM_DRIVER)/*.h)
 SIM_CUDA    := $(C_BIN)/simgpu/libcuda.so.$(SIM_VERSION)
 SIM_NVML    := $(C_BIN)/simgpu/libnvidia-ml.so.$(SIM_VERSION)
+SIM_MPS     := $(C_BIN)/simgpu/nvidia-cuda-mps-control
 BINDING     := $(addprefix tests/simgpu/workload/,binding.c binding.h) $(SIM_DRIVER)/cuda_api.h
 WORKLOADS   := $(C_BIN)/simgpu/cuda-workload $(C_BIN)/simgpu/cuda-workload-linked $(C_BIN)/simgpu/cuda-burn $(C_BIN)/simgpu/pause
 
-simgpu: $(SIM_CUDA) $(SIM_NVML) $(WORKLOADS)
+simgpu: $(SIM_CUDA) $(SIM_NVML) $(SIM_MPS) $(WORKLOADS)
 
 test-images: bin/simgpu/workload-image.tar bin/simgpu/pause-image.tar
 
 $(SIM_CUDA): $(SIM_DRIVER)/engine.c $(wildcard $(SIM_DRIVER)/cuda_*.c)
-$(SIM_NVML): $(SIM_DRIVER)/nvml.c
+$(SIM_NVML): $(wildcard $(SIM_DRIVER)/nvml*.c)
 $(SIM_CUDA) $(SIM_NVML): $(SIM_COMMON)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_SHARED) -DDRIVER_VERSION='"$(SIM_VERSION)"' -Wl,-soname,$(subst $(SIM_VERSION),1,$(@F)) \
 		-o $@ $(filter %.c,$^) -pthread -ldl
+
+$(SIM_MPS): $(SIM_DRIVER)/mps_control.c $(SIM_DRIVER)/mps.h
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(C_STRICT) -o $@ $< -ldl
 
 $(C_BIN)/simgpu/cuda-%: tests/simgpu/workload/%.c $(BINDING)
 	@mkdir -p $(@D)

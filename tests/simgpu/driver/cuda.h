@@ -21,6 +21,9 @@ struct pool;
 int gpu_of_device(int device, const struct sim_gpu **gpu);
 int gpu_of_current_context(const struct sim_gpu **gpu);
 
+// Joins the MPS control daemon if there is one, and then sets *thread_percent.
+int mps_connect(int *thread_percent);
+
 void free_context_memory(CUcontext context);
 
 // Gives an address to bytes of a pool.

@@ -7,6 +7,8 @@
 typedef unsigned long long CUdeviceptr, CUhandle;
 typedef struct context *CUcontext;
 
+enum { ATTRIBUTE_MULTIPROCESSOR_COUNT = 16 };
+
 typedef struct {
     int type, handle_types, location_type, location_id;
     void *reserved[2];
@@ -49,6 +51,7 @@ enum {
     CUDA_ERROR_INVALID_CONTEXT = 201,
     CUDA_ERROR_NOT_FOUND = 500,
     CUDA_ERROR_NOT_READY = 600,
+    CUDA_ERROR_MPS_CONNECTION_FAILED = 805,
     CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
     CUDA_ERROR_STREAM_CAPTURE_INVALIDATED,
 };
@@ -66,6 +69,7 @@ enum { DEFAULT_STREAM = 0, PER_THREAD_STREAM = 2 };
       (const char *name, void **function, int version, uint64_t flags, int *status))                             \
     X(cuDeviceGetCount, cuDeviceGetCount, 2000, 0, (int *count))                                                 \
     X(cuDeviceGet, cuDeviceGet, 2000, 0, (int *device, int ordinal))                                             \
+    X(cuDeviceGetAttribute, cuDeviceGetAttribute, 2000, 0, (int *value, int attribute, int device))              \
     X(cuDeviceGetName, cuDeviceGetName, 2000, 0, (char *name, int size, int device))                             \
     X(cuDeviceGetUuid, cuDeviceGetUuid, 9020, 0, (unsigned char *uuid, int device))                              \
     X(cuDeviceTotalMem_v2, cuDeviceTotalMem, 3020, 0, (size_t *bytes, int device))                               \

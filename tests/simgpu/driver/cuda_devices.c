@@ -8,24 +8,30 @@
 #include "memory.h"
 
 static const struct sim_gpu *visible[MAX_GPUS];
-static int visible_count;
+static int visible_count, mps_result, thread_percent = 100;
 static _Atomic bool initialised;
 static struct context primary[MAX_GPUS];
 static __thread CUcontext current;
 
-// As in CUDA, the list ends at its first entry that names no GPU.
+// As in CUDA, the list ends at its first entry that names no GPU, and a process
+// that has MIG instances gets the first of them and nothing else.
 static void list_visible(void) {
     const struct sim_machine *machine = sim_machine();
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    if (machine && machine->instance_count) {
+        visible[visible_count++] = &machine->instances[0];
+        return;
+    }
     for (int i = 0; machine && !list && i < machine->count; i++)
-        visible[visible_count++] = &machine->gpus[i];
+        if (!machine->gpus[i].in_mig_mode)
+            visible[visible_count++] = &machine->gpus[i];
     while (machine && list && *list && visible_count < machine->count) {
         size_t length = strcspn(list, ",");
         int found = *list >= '0' && *list <= '9' ? atoi(list) : machine->count;
         for (int i = 0; length > 4 && i < machine->count; i++)
             if (strncmp(machine->gpus[i].uuid, list, length) == 0)
                 found = i;
-        if (found >= machine->count)
+        if (found >= machine->count || machine->gpus[found].in_mig_mode)
             break;
         visible[visible_count++] = &machine->gpus[found];
         list += length + (list[length] == ',');
@@ -34,11 +40,17 @@ static void list_visible(void) {
         primary[device].device = device;
 }
 
+static void start(void) {
+    list_visible();
+    mps_result = mps_connect(&thread_percent);
+}
+
 int cuInit(unsigned flags) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (flags)
         return CUDA_ERROR_INVALID_VALUE;
-    pthread_once(&once, list_visible);
+    pthread_once(&once, start);
+    TRY(mps_result);
     return (initialised = visible_count > 0) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
@@ -72,17 +84,31 @@ int cuDeviceGet(int *device, int ordinal) {
     return gpu_of_device(*device = ordinal, &gpu);
 }
 
+static const struct sim_gpu *card_of(const struct sim_gpu *gpu) {
+    return gpu->parent ? gpu->parent : gpu;
+}
+
+// An MPS client sees only its part of the multiprocessors.
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    if (attribute != ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        return CUDA_ERROR_INVALID_VALUE;
+    *value = (gpu->multiprocessors * thread_percent + 99) / 100;
+    return CUDA_SUCCESS;
+}
+
 int cuDeviceGetName(char *name, int size, int device) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_device(device, &gpu));
-    snprintf(name, (size_t)size, "%s", gpu->product);
+    snprintf(name, (size_t)size, "%s", card_of(gpu)->product);
     return CUDA_SUCCESS;
 }
 
 int cuDeviceGetUuid(unsigned char *uuid, int device) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_device(device, &gpu));
-    const char *digits = gpu->uuid + strlen("GPU");
+    const char *digits = card_of(gpu)->uuid + strlen("GPU");
     for (int i = 0; i < 16; i++, digits += 2) {
         digits += *digits == '-';
         sscanf(digits, "%2hhx", &uuid[i]);

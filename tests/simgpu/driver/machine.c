@@ -28,14 +28,36 @@ static bool has_device(const char *root, const char *name) {
 }
 
 static bool read_gpu(FILE *file, struct sim_gpu *gpu, int count) {
-    if (fscanf(file, " %95s %31s %" SCNu64 " %" SCNu64 " %d %d %d %d %d %95[^\n]", gpu->uuid, gpu->bus_id, &gpu->usable,
-               &gpu->reserved, &gpu->major_capability, &gpu->minor_capability, &gpu->cores, &gpu->pcie_generation,
-               &gpu->switch_links, gpu->product) != 10)
+    if (fscanf(file, " %95s %31s %" SCNu64 " %" SCNu64 " %d %d %d %d %d %d %d %d %d %95[^\n]", gpu->uuid, gpu->bus_id,
+               &gpu->usable, &gpu->reserved, &gpu->major_capability, &gpu->minor_capability, &gpu->multiprocessors, &gpu->cores,
+               &gpu->pcie_generation, &gpu->switch_links, &gpu->mig_capable, &gpu->in_mig_mode, &gpu->vgpu, gpu->product) != 14)
         return false;
     for (int peer = 0; peer < count; peer++)
         if (fscanf(file, "%d:%d", &gpu->pcie_level[peer], &gpu->nvlinks[peer]) != 2)
             return false;
     return true;
+}
+
+static bool has_capability(const char *root, int minor) {
+    char name[64];
+    snprintf(name, sizeof name, "-caps/nvidia-cap%d", minor);
+    return has_device(root, name);
+}
+
+// A process sees an instance if it has the card and both of its capabilities.
+static void read_instances(FILE *file, const char *root, int first_minor) {
+    struct sim_gpu found = {.minor = first_minor};
+    int parent, capabilities[2];
+    for (machine.instance_count = 0; found.minor < MAX_GPUS; found.minor++) {
+        if (fscanf(file, " %95s %d %d %d %" SCNu64 " %d %d %d", found.uuid, &parent, &found.gpu_instance, &found.slices, &found.usable,
+                   &found.multiprocessors, &capabilities[0], &capabilities[1]) != 8)
+            return;
+        for (int i = 0; i < machine.count; i++) {
+            found.parent = &machine.gpus[i];
+            if (found.parent->minor == parent && has_capability(root, capabilities[0]) && has_capability(root, capabilities[1]))
+                machine.instances[machine.instance_count++] = found;
+        }
+    }
 }
 
 // The description and the shared memory pose as a firmware file and as the
@@ -59,6 +81,7 @@ static bool load(void) {
         snprintf(path, sizeof path, "%d", minor);
         machine.count += has_device(root, path);
     }
+    read_instances(file, root, count);
     fclose(file);
     snprintf(machine.driver_version, sizeof machine.driver_version, DRIVER_VERSION);
     return read;

@@ -13,10 +13,14 @@ struct sim_gpu {
     int minor;
     char uuid[96], bus_id[32], product[96];
     uint64_t usable, reserved;
-    int major_capability, minor_capability, cores, pcie_generation;
+    int major_capability, minor_capability, multiprocessors, cores, pcie_generation;
     // To each GPU, by minor number.
     int pcie_level[MAX_GPUS], nvlinks[MAX_GPUS];
     int switch_links;
+    int mig_capable, in_mig_mode, vgpu;
+    // Only a MIG instance has these. Its minor number follows those of the cards.
+    const struct sim_gpu *parent;
+    int gpu_instance, slices;
 };
 
 struct sim_machine {
@@ -29,6 +33,8 @@ struct sim_machine {
     // Only the GPUs whose device nodes this process can see.
     int count;
     struct sim_gpu gpus[MAX_GPUS];
+    int instance_count;
+    struct sim_gpu instances[MAX_GPUS];
     char memory_path[4200];
 };
 

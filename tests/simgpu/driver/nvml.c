@@ -3,11 +3,9 @@
 #include <string.h>
 
 #include "memory.h"
+#include "nvml.h"
 
-enum { SUCCESS, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE, DRIVER_NOT_LOADED = 9 };
 enum { LINK_TO_GPU = 0, LINK_TO_SWITCH = 2, MAX_LINKS = 18 };
-
-typedef const struct sim_gpu *device_t;
 
 typedef struct {
     char bus_id_legacy[16];
@@ -15,18 +13,7 @@ typedef struct {
     char bus_id[32];
 } pci_info;
 
-static const struct sim_machine *machine;
-
-#define REQUIRED(condition)         \
-    if (!machine)                   \
-        return UNINITIALIZED;       \
-    if (!(condition))               \
-        return INVALID_ARGUMENT
-
-#define OPTIONAL(condition) \
-    REQUIRED(condition);    \
-    if (machine->minimal)   \
-        return NOT_SUPPORTED
+const struct sim_machine *machine;
 
 static int copy_text(char *target, unsigned size, const char *text) {
     return (unsigned)snprintf(target, size, "%s", text) < size ? SUCCESS : INSUFFICIENT_SIZE;
@@ -103,15 +90,10 @@ EXPORT int nvmlDeviceGetName(device_t device, char *name, unsigned size) {
     return copy_text(name, size, device->product);
 }
 
-EXPORT int nvmlDeviceIsMigDeviceHandle(device_t device, unsigned *is_mig) {
-    REQUIRED(device && is_mig);
-    *is_mig = 0;
-    return SUCCESS;
-}
-
-EXPORT int nvmlDeviceGetMigMode(device_t device, unsigned *current, unsigned *pending) {
-    OPTIONAL(device && current && pending);
-    *current = *pending = 0;
+EXPORT int nvmlDeviceGetVirtualizationMode(device_t device, unsigned *mode) {
+    enum { BARE_METAL = 0, VGPU_GUEST = 2 };
+    REQUIRED(device && mode);
+    *mode = device->vgpu ? VGPU_GUEST : BARE_METAL;
     return SUCCESS;
 }
 

@@ -4,6 +4,7 @@
 //
 //   info            the GPUs' UUIDs, and the size of the current one
 //   memory          used and free, as CUDA and NVML report them
+//   threads         the multiprocessors that it may use, which MPS limits
 //   device=N        makes GPU N current
 //   fill            allocates until refused
 //   alloc=MiB       also managed, pitch, async, async-ptsz, pool, pool-ptsz
@@ -96,6 +97,13 @@ static int print_memory(void) {
     int result = cuda.cuMemGetInfo_v2(&available, &total);
     read_nvml(first, second);
     printf(" free=%zu nvml-free=%llu nvml-used=%llu", available / MIB, second[3] / MIB, second[4] / MIB);
+    return result;
+}
+
+static int print_threads(void) {
+    int count = 0;
+    int result = cuda.cuDeviceGetAttribute(&count, ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+    printf(" multiprocessors=%d", count);
     return result;
 }
 
@@ -231,6 +239,7 @@ static int execute(const char *name, size_t number) {
 #define LAST (pointer_count ? pointers[--pointer_count] : 0)
     ON("info", print_info());
     ON("memory", print_memory());
+    ON("threads", print_threads());
     ON("device", use_device(number));
     ON("fill", fill());
     ON("alloc", keep(cuda.cuMemAlloc_v2(next, bytes)));
