@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/utils/lru"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/slice"
@@ -19,7 +21,10 @@ const compiledSelectors = 1000
 
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	compiler *cel.Cache
+	compiler   *cel.Cache
+	generation atomic.Uint64
+	// ours has the answers of SelectsGPUs, by generation and selectors.
+	ours *lru.Cache
 
 	mutex   sync.RWMutex
 	classes map[string]*resourceapi.DeviceClass
@@ -45,6 +50,7 @@ type foreignSlice struct {
 func New() *Catalog {
 	return &Catalog{
 		compiler: cel.NewCache(compiledSelectors, cel.Features{EnableConsumableCapacity: true}),
+		ours:     lru.New(compiledSelectors),
 		classes:  map[string]*resourceapi.DeviceClass{},
 		slices:   map[string]map[string]*resourceapi.ResourceSlice{},
 		pools:    map[string]*Pool{},
@@ -54,6 +60,9 @@ func New() *Catalog {
 
 // Compiler returns the cache of compiled selectors.
 func (c *Catalog) Compiler() *cel.Cache { return c.compiler }
+
+// Generation changes whenever a slice does.
+func (c *Catalog) Generation() uint64 { return c.generation.Load() }
 
 // SetClass adds or replaces a class.
 func (c *Catalog) SetClass(class *resourceapi.DeviceClass) {
@@ -87,6 +96,7 @@ func (c *Catalog) Classes() []*resourceapi.DeviceClass {
 func (c *Catalog) SetSlice(s *resourceapi.ResourceSlice) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	c.generation.Add(1)
 	if s.Spec.Driver != v1alpha1.DriverName {
 		devices := make([]*resourceapi.Device, len(s.Spec.Devices))
 		for i := range devices {
@@ -111,6 +121,7 @@ func (c *Catalog) SetSlice(s *resourceapi.ResourceSlice) {
 func (c *Catalog) RemoveSlice(s *resourceapi.ResourceSlice) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	c.generation.Add(1)
 	delete(c.foreign, s.Name)
 	if node := s.Spec.Pool.Name; c.slices[node][s.Name] != nil {
 		delete(c.slices[node], s.Name)
@@ -154,11 +165,17 @@ func (c *Catalog) ForeignSlices() []*resourceapi.ResourceSlice {
 // one, or they name the driver and match nobody else's. The second covers GPUs
 // that the cluster doesn't have yet.
 func (c *Catalog) SelectsGPUs(selectors []string) bool {
-	named := slices.ContainsFunc(selectors, func(selector string) bool { return strings.Contains(selector, v1alpha1.DriverName) })
-	if named && !c.anyMatch(selectors, false) {
-		return true
+	type question struct {
+		generation uint64
+		selectors  string
 	}
-	return c.anyMatch(selectors, true)
+	asked := question{c.Generation(), strings.Join(selectors, "\x00")}
+	if answer, known := c.ours.Get(asked); known {
+		return answer.(bool)
+	}
+	answer := (strings.Contains(asked.selectors, v1alpha1.DriverName) && !c.anyMatch(selectors, false)) || c.anyMatch(selectors, true)
+	c.ours.Add(asked, answer)
+	return answer
 }
 
 func (c *Catalog) anyMatch(selectors []string, ours bool) bool {

@@ -56,11 +56,16 @@ func (c *Cluster) terms(owner *corev1.Pod, specs []corev1.PodAffinityTerm) []ter
 // domains is a set of topology domains: label values by label key.
 type domains map[string]sets.Set[string]
 
-func (d domains) add(key string, node *corev1.Node) {
-	if node == nil {
-		return
+// labelOf takes nil for a node that is gone.
+func labelOf(node *corev1.Node, key string) (value string, labelled bool) {
+	if node != nil {
+		value, labelled = node.Labels[key]
 	}
-	if value, ok := node.Labels[key]; ok {
+	return value, labelled
+}
+
+func (d domains) add(key string, node *corev1.Node) {
+	if value, ok := labelOf(node, key); ok {
 		if d[key] == nil {
 			d[key] = sets.New[string]()
 		}
@@ -76,7 +81,7 @@ func (d domains) contains(key string, node *corev1.Node) bool {
 func (c *Cluster) affinityCheck(pod *corev1.Pod) Check {
 	terms := c.terms(pod, requiredAffinity(pod))
 	if len(terms) == 0 {
-		return func(*corev1.Node) string { return "" }
+		return nil
 	}
 	matchesAll := func(other *corev1.Pod) bool {
 		return !slices.ContainsFunc(terms, func(t term) bool { return !t.matches(other) })
@@ -109,11 +114,14 @@ func (c *Cluster) antiAffinityCheck(pod *corev1.Pod) Check {
 		}
 	}
 	for _, other := range c.repellers {
-		for _, t := range c.terms(other.pod, requiredAntiAffinity(other.pod)) {
+		for _, t := range other.repels {
 			if t.matches(pod) {
 				barred.add(t.key, c.Node(other.node))
 			}
 		}
+	}
+	if len(barred) == 0 {
+		return nil
 	}
 	return func(node *corev1.Node) string {
 		for key := range barred {

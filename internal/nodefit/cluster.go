@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	resourcehelper "k8s.io/component-helpers/resource"
 )
 
 // Objects looks up what pods refer to. Each method returns nil for a missing
@@ -38,6 +37,7 @@ type resident struct {
 	pod      *corev1.Pod
 	node     string
 	requests map[corev1.ResourceName]int64
+	repels   []term
 }
 
 // New returns an empty cluster.
@@ -95,9 +95,9 @@ func (c *Cluster) SetPod(pod *corev1.Pod, node string) {
 	if node == "" {
 		return
 	}
-	added := &resident{pod, node, requestsOf(pod)}
+	added := &resident{pod, node, requestsOf(pod), c.terms(pod, requiredAntiAffinity(pod))}
 	c.pods[pod.UID] = added
-	if len(requiredAntiAffinity(pod)) > 0 {
+	if len(added.repels) > 0 {
 		c.repellers[pod.UID] = added
 	}
 	if c.loads[node] == nil {
@@ -131,23 +131,4 @@ func (c *Cluster) loadOf(node string) load {
 		return *found
 	}
 	return load{}
-}
-
-func amountOf(name corev1.ResourceName, resources corev1.ResourceList) int64 {
-	quantity := resources[name]
-	if name == corev1.ResourceCPU {
-		return quantity.MilliValue()
-	}
-	return quantity.Value()
-}
-
-func requestsOf(pod *corev1.Pod) map[corev1.ResourceName]int64 {
-	requests := map[corev1.ResourceName]int64{corev1.ResourcePods: 1}
-	resources := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
-	for name := range resources {
-		if amount := amountOf(name, resources); amount > 0 {
-			requests[name] = amount
-		}
-	}
-	return requests
 }

@@ -75,11 +75,7 @@ func admitted(c *nodefit.Cluster, pod *corev1.Pod) string {
 	}
 	var names strings.Builder
 	for _, node := range c.Nodes() {
-		reasons := ""
-		for _, check := range checks {
-			reasons += check(node)
-		}
-		if reasons == "" {
+		if nodefit.FixedRules(pod).Judge(node).Refusal+c.Room(node).Lacks(nodefit.Needs(pod))+nodefit.FirstRefusal(checks, node) == "" {
 			names.WriteString(node.Name)
 		}
 	}

@@ -33,6 +33,9 @@ func clash(a, b corev1.ContainerPort) bool {
 
 func (c *Cluster) portCheck(pod *corev1.Pod) Check {
 	wanted := hostPorts(pod)
+	if len(wanted) == 0 {
+		return nil
+	}
 	return func(node *corev1.Node) string {
 		for _, port := range wanted {
 			for _, other := range c.loadOf(node.Name).pods {

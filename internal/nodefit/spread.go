@@ -13,6 +13,9 @@ func (c *Cluster) spreadCheck(pod *corev1.Pod) Check {
 	required := slices.DeleteFunc(slices.Clone(pod.Spec.TopologySpreadConstraints), func(spread corev1.TopologySpreadConstraint) bool {
 		return spread.WhenUnsatisfiable != corev1.DoNotSchedule
 	})
+	if len(required) == 0 {
+		return nil
+	}
 	var rules []func(*corev1.Node) bool
 	for _, spread := range required {
 		rules = append(rules, c.spreadRule(pod, spread, required))
@@ -36,7 +39,7 @@ func spreadSelector(pod *corev1.Pod, spread corev1.TopologySpreadConstraint) lab
 
 func (c *Cluster) spreadRule(pod *corev1.Pod, spread corev1.TopologySpreadConstraint, all []corev1.TopologySpreadConstraint) func(*corev1.Node) bool {
 	selector := spreadSelector(pod, spread)
-	selects, taints := selectorCheck(pod), taintCheck(pod)
+	fixed := FixedRules(pod)
 	honoursAffinity := ptr.Deref(spread.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor
 	honoursTaints := ptr.Deref(spread.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor
 
@@ -45,7 +48,7 @@ func (c *Cluster) spreadRule(pod *corev1.Pod, spread corev1.TopologySpreadConstr
 		unlabelled := slices.ContainsFunc(all, func(each corev1.TopologySpreadConstraint) bool {
 			return !labels.Set(node.Labels).Has(each.TopologyKey)
 		})
-		if !unlabelled && (!honoursAffinity || selects(node) == "") && (!honoursTaints || taints(node) == "") {
+		if !unlabelled && (!honoursAffinity || fixed.selects(node)) && (!honoursTaints || fixed.barringTaint(node) == nil) {
 			counts[node.Labels[spread.TopologyKey]] += c.countPeers(node.Name, pod.Namespace, selector)
 		}
 	}

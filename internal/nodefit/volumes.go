@@ -42,6 +42,9 @@ func (c *Cluster) volumeCheck(pod *corev1.Pod) (Check, error) {
 		}
 		volumes = append(volumes, volume)
 	}
+	if len(volumes)+len(selectedNodes) == 0 {
+		return nil, nil
+	}
 	return func(node *corev1.Node) string {
 		unreachable := slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool { return !reaches(node, volume) })
 		elsewhere := slices.ContainsFunc(selectedNodes, func(name string) bool { return name != node.Name })

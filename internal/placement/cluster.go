@@ -1,8 +1,9 @@
 // Package placement decides which node and GPUs a pod gets. It does no I/O, and
-// the same state and demand always give the same decision.
+// the same history and demand always give the same decision.
 package placement
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,6 +22,12 @@ type Cluster struct {
 
 	allocations map[types.UID]*resourceapi.AllocationResult
 	booked      map[deviceID]gpu.Share
+
+	sites  siteList
+	tables tables
+	likely likelyPods
+	// glance is MightFit's screen, kept for its buffers.
+	glance screen
 }
 
 type deviceID struct{ node, name string }
@@ -33,7 +40,33 @@ func NewCluster(catalog *catalog.Catalog, objects nodefit.Objects, policy v1alph
 		policy:      policy,
 		allocations: map[types.UID]*resourceapi.AllocationResult{},
 		booked:      map[deviceID]gpu.Share{},
+		sites:       newSiteList(),
+		tables:      newTables(),
 	}
+}
+
+// SetNode adds or replaces a node.
+func (c *Cluster) SetNode(node *corev1.Node) {
+	c.Cluster.SetNode(node)
+	c.sites.set(node, c.catalog.Pool(node.Name))
+}
+
+// RemoveNode forgets a node.
+func (c *Cluster) RemoveNode(name string) {
+	c.Cluster.RemoveNode(name)
+	c.sites.remove(name)
+}
+
+// SetPod counts a pod on a node, or on none if node is empty.
+func (c *Cluster) SetPod(pod *corev1.Pod, node string) {
+	c.sites.touch(c.NodeOf(pod.UID))
+	c.sites.touch(node)
+	c.Cluster.SetPod(pod, node)
+}
+
+// Allocation returns what a claim has booked, or nil.
+func (c *Cluster) Allocation(claim types.UID) *resourceapi.AllocationResult {
+	return c.allocations[claim]
 }
 
 // SetAllocation replaces what a claim has booked. With nil it books nothing.
@@ -51,8 +84,12 @@ func (c *Cluster) rebook(allocation *resourceapi.AllocationResult, apply func(gp
 		if c.booked[id] = apply(c.booked[id], slice.Consumed(result)); c.booked[id] == (gpu.Share{}) {
 			delete(c.booked, id)
 		}
+		c.sites.touch(result.Pool)
 	}
 }
+
+// Booked returns the sum of the shares on a device.
+func (c *Cluster) Booked(node, device string) gpu.Share { return c.booked[deviceID{node, device}] }
 
 // Overbooks reports whether an allocation takes part of a GPU on which more is
 // booked than it has.
@@ -62,7 +99,7 @@ func (c *Cluster) Overbooks(allocation *resourceapi.AllocationResult) bool {
 		if pool == nil || slice.Consumed(result) == (gpu.Share{}) {
 			continue
 		}
-		booked := c.booked[deviceID{result.Pool, result.Device}]
+		booked := c.Booked(result.Pool, result.Device)
 		for _, device := range pool.Devices {
 			if device.Name == result.Device && booked != slice.Exclusive && !booked.Within(device.Bookable) {
 				return true

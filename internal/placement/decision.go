@@ -22,6 +22,8 @@ import (
 type Decision struct {
 	Node   string
 	Grants map[types.UID]*Grant
+	// Why words the reasons for the choice.
+	Why string
 }
 
 // Grant is what one claim gets.
@@ -31,14 +33,20 @@ type Grant struct {
 	config  []resourceapi.DeviceAllocationConfiguration
 }
 
-func (s *search) decision() *Decision {
+func (s *search) decision(others rivals, won *rank) *Decision {
 	// Picks come request by request. Within one, users expect the GPUs in order.
-	for start := 0; start < len(s.picks); start += s.picks[start].option.count {
-		slices.SortFunc(s.picks[start:start+s.picks[start].option.count], func(a, b pick) int { return cmp.Compare(a.device, b.device) })
+	for rest := s.picks; len(rest) > 0; {
+		count := len(rest)
+		if next := slices.IndexFunc(rest, func(p pick) bool { return p.option != rest[0].option }); next >= 0 {
+			count = next
+		}
+		slices.SortFunc(rest[:count], func(a, b pick) int { return cmp.Compare(a.device, b.device) })
+		rest = rest[count:]
 	}
-	decision := &Decision{Node: s.node, Grants: map[types.UID]*Grant{}}
+	node := s.site.node.Name
+	decision := &Decision{Node: node, Grants: map[types.UID]*Grant{}, Why: s.why(others, won)}
 	for i, claim := range s.claims {
-		grant := &Grant{node: s.node}
+		grant := &Grant{node: node}
 		var options []*demand.Option
 		for _, p := range s.picks {
 			if p.option.claim == i {
@@ -54,7 +62,7 @@ func (s *search) decision() *Decision {
 
 func (s *search) result(p pick) resourceapi.DeviceRequestAllocationResult {
 	result := resourceapi.DeviceRequestAllocationResult{
-		Request: p.option.Name, Driver: v1alpha1.DriverName, Pool: s.node, Device: s.pool.Devices[p.device].Name,
+		Request: p.option.Name, Driver: v1alpha1.DriverName, Pool: s.site.node.Name, Device: s.site.pool.Devices[p.device].Name,
 		Tolerations: p.option.Tolerations,
 	}
 	if p.option.Admin {
@@ -79,6 +87,17 @@ func (g *Grant) Allocation(now metav1.Time) *resourceapi.AllocationResult {
 		// Without it the scheduler tries to add one, which the API server refuses.
 		AllocationTimestamp: &now,
 	}
+}
+
+// Book counts a pod and its grants in the cluster, and returns the allocations by claim.
+func (c *Cluster) Book(pod *corev1.Pod, decision *Decision, now metav1.Time) map[types.UID]*resourceapi.AllocationResult {
+	c.SetPod(pod, decision.Node)
+	allocations := map[types.UID]*resourceapi.AllocationResult{}
+	for claim, grant := range decision.Grants {
+		allocations[claim] = grant.Allocation(now)
+		c.SetAllocation(claim, allocations[claim])
+	}
+	return allocations
 }
 
 // Describe words the GPUs of an allocation, like "gpu-3 (10Gi and 30 cores)".

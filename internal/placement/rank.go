@@ -3,112 +3,137 @@ package placement
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/links"
 )
 
-// Ranks are compared element by element, and the lower one wins.
+// Pack's cost is the GPUs that a choice makes unusable for likely pods. Where
+// that says little, these small costs make it a best fit, which keeps room for
+// pods of kinds not seen yet.
+const (
+	costPerLeftOnGPU  = 0.04
+	costPerLeftOnNode = 0.001
+	costPerDoubling   = 0.002
+)
 
-func (s *search) linkScore(a, b int) int {
-	return s.pool.Links.Between(s.pool.Devices[a].Index, s.pool.Devices[b].Index).Score()
+func sizeCost(offer gpu.Offer) float64 {
+	return costPerDoubling * math.Log2(float64(offer.Total.MemoryMi+1))
 }
 
-// linkRank puts the set with the best weakest pair first, then the best sum.
-func (s *search) linkRank(set []int) [2]int64 {
-	weakest, sum := math.MaxInt32, 0
-	for i, a := range set {
-		for _, b := range set[:i] {
-			if a != b {
-				weakest, sum = min(weakest, s.linkScore(a, b)), sum+s.linkScore(a, b)
-			}
+// cost is lower for the better choice. It is in whole numbers, so that equal
+// choices are equal in whatever order they are summed.
+type cost struct{ first, second int64 }
+
+func billionths(value float64) int64 { return int64(value * 1e9) }
+
+func (c cost) less(other cost) bool {
+	return c.first < other.first || (c.first == other.first && c.second < other.second)
+}
+
+func (c cost) compare(other cost) int {
+	return cmp.Or(cmp.Compare(c.first, other.first), cmp.Compare(c.second, other.second))
+}
+
+// choice is one share on one device.
+type choice struct {
+	device int
+	// cost is by the option's policy, and packs by Pack.
+	cost  cost
+	packs float64
+	// usable is how much more likely pods can use afterwards, so at most 0.
+	usable float64
+	opens  bool
+}
+
+func (o *option) choiceOf(s *site, device int, now *card, single bool) choice {
+	t := o.on(now.kind)
+	taken := now.kind.Part(t.books.MemoryMi)
+	free, usable := now.kind.Left(now.booked.Plus(t.books))
+	wasted := free - usable - now.waste
+	c := choice{device: device, usable: -taken - wasted, opens: now.booked.Slots == 0 && t.books.Slots > 0}
+	c.packs = wasted - now.unwanted*taken + costPerLeftOnGPU*free + t.size
+	switch c.cost.second = billionths(c.packs); {
+	case o.policy == v1alpha1.PolicySpread:
+		c.cost = cost{billionths(now.fullness()), now.booked.MemoryMi - t.offer.Bookable.MemoryMi}
+	case o.policy == v1alpha1.PolicyTopology && single:
+		c.cost.first = int64(s.links.Standing(device))
+	}
+	return c
+}
+
+// fullness is the larger of the parts of memory and cores that are booked.
+func (c *card) fullness() float64 {
+	return min(max(c.kind.Part(c.booked.MemoryMi), float64(c.booked.Cores)/float64(max(c.kind.Offer.Bookable.Cores, 1))), 1)
+}
+
+// taking sums the choices of a pod on one site.
+type taking struct {
+	packs, usable float64
+	opened, count int
+	// device is one of those taken.
+	device int
+}
+
+func (t *taking) add(c *choice) {
+	t.packs, t.usable, t.count, t.device = t.packs+c.packs, t.usable+c.usable, t.count+1, c.device
+	if c.opens {
+		t.opened++
+	}
+}
+
+// rank orders the sites that fit a pod. Its fields count in their order.
+type rank struct {
+	triedBefore bool
+	// fallbacks has for each request with firstAvailable a digit: the option taken.
+	fallbacks  uint64
+	preference int64
+	links      links.Quality
+	cost       cost
+}
+
+// fallBack notes which option of a need is taken. Past 21 such needs, the first stop counting.
+func (r *rank) fallBack(n need, taken int) {
+	if len(n.options) > 1 {
+		r.fallbacks = r.fallbacks<<3 | uint64(min(taken, 7))
+	}
+}
+
+func (r *rank) beats(other *rank) bool {
+	switch {
+	case r.triedBefore != other.triedBefore:
+		return other.triedBefore
+	case r.fallbacks != other.fallbacks:
+		return r.fallbacks < other.fallbacks
+	case r.preference != other.preference:
+		return r.preference > other.preference
+	case r.links != other.links:
+		return r.links.Compare(other.links) > 0
+	}
+	return r.cost.less(other.cost)
+}
+
+// siteCost ranks a site by the pod's policy for nodes.
+func (w *Wish) siteCost(s *site, taken *taking) cost {
+	if w.policy == v1alpha1.PolicySpread {
+		var full float64
+		for i := range s.cards {
+			full += s.cards[i].fullness() / float64(len(s.cards))
 		}
-	}
-	return [2]int64{-int64(weakest), -int64(sum)}
-}
-
-func (s *search) orderByLinks(sets [][]int) {
-	type ranked struct {
-		set  []int
-		rank [2]int64
-	}
-	all := make([]ranked, len(sets))
-	for i, set := range sets {
-		all[i] = ranked{set, s.linkRank(set)}
-	}
-	slices.SortStableFunc(all, func(a, b ranked) int { return slices.Compare(a.rank[:], b.rank[:]) })
-	for i := range all {
-		sets[i] = all[i].set
-	}
-}
-
-func (s *search) connectedness(device int) int64 {
-	var sum int64
-	for peer := range s.pool.Devices {
-		if peer != device {
-			sum += int64(s.linkScore(device, peer))
+		if taken.count == 0 {
+			return cost{0, -s.room.MilliCPU}
 		}
+		// Of equally full nodes, the one with the most GPUs free, then the most CPU.
+		return cost{billionths(full), -int64(s.free*1000)<<32 - min(s.room.MilliCPU, math.MaxInt32)}
 	}
-	return sum
-}
-
-func (s *search) freeMemory(device int) int64 {
-	return max(s.pool.Devices[device].Bookable.MemoryMi-s.booked[device].MemoryMi, 0)
-}
-
-func millionths(part, whole int64) int64 { return part * 1_000_000 / max(whole, 1) }
-
-func (s *search) orderByPolicy(o *option, candidates []int) {
-	policy := cmp.Or(o.Policy, s.policy)
-	rank := func(device int) [2]int64 {
-		leftover := s.freeMemory(device) - s.shareOn(o, device).MemoryMi
-		switch {
-		case policy == v1alpha1.PolicySpread:
-			return [2]int64{-millionths(s.freeMemory(device), s.pool.Devices[device].Total.MemoryMi), -leftover}
-		case policy == v1alpha1.PolicyTopology && o.count == 1:
-			return [2]int64{s.connectedness(device), leftover}
-		}
-		return [2]int64{leftover, s.pool.Devices[device].Total.MemoryMi}
+	left := s.left
+	left.MilliCPU, left.HostMemory = left.MilliCPU-w.room.MilliCPU, left.HostMemory-w.room.Memory
+	left.Usable, left.EmptyGPUs = left.Usable+taken.usable, max(left.EmptyGPUs-taken.opened, 0)
+	packs := cost{second: billionths(taken.packs + s.strandedWith(left) - s.stranded + costPerLeftOnNode*s.free)}
+	if w.policy == v1alpha1.PolicyTopology && taken.count == 1 {
+		// The bits of a positive float are in the order of its value.
+		packs.first = int64(math.Float64bits(s.links.MeanScore(taken.device)))
 	}
-	slices.SortStableFunc(candidates, func(a, b int) int {
-		rankA, rankB := rank(a), rank(b)
-		return slices.Compare(rankA[:], rankB[:])
-	})
-}
-
-// fallbacks ranks a finished search by how far down firstAvailable it went.
-func (s *search) fallbacks() []int64 {
-	rank := make([]int64, len(s.needs))
-	for i := range rank {
-		rank[i] = int64(s.chosen[i])
-	}
-	return rank
-}
-
-// policyRank ranks the node of a finished search, by the first policy that one
-// of the pod's requests names.
-func (s *search) policyRank() []int64 {
-	var policy v1alpha1.Policy
-	var set []int
-	var taken, leftover, pickedTotal, nodeFree, nodeTotal int64
-	for _, p := range s.picks {
-		policy = cmp.Or(policy, p.option.Policy)
-		set = append(set, p.device)
-		taken += p.share.MemoryMi
-		leftover += s.freeMemory(p.device)
-		pickedTotal += s.pool.Devices[p.device].Total.MemoryMi
-	}
-	for i, device := range s.pool.Devices {
-		nodeFree += s.freeMemory(i)
-		nodeTotal += device.Total.MemoryMi
-	}
-	switch cmp.Or(policy, s.policy) {
-	case v1alpha1.PolicySpread:
-		return []int64{-millionths(nodeFree+taken, nodeTotal), -millionths(leftover, pickedTotal), 0, 0}
-	case v1alpha1.PolicyTopology:
-		links := s.linkRank(set)
-		return []int64{links[0], links[1], leftover, nodeFree}
-	default:
-		return []int64{leftover, nodeFree, 0, 0}
-	}
+	return packs
 }

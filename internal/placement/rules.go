@@ -9,8 +9,95 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/demand"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/packing"
+	"github.com/kerf-gpu/kerf/internal/slice"
 )
+
+// hurdle is what keeps an option off one GPU. They are looked at in this order.
+type hurdle uint8
+
+const (
+	unselected hurdle = iota
+	untolerated
+	unserved
+	lacksMemory
+	lacksCores
+	lacksSlots
+	breaksCoreRules
+	noHurdle
+)
+
+// terms is an option on one kind of GPU.
+type terms struct {
+	kind   *packing.Card
+	offer  gpu.Offer
+	share  gpu.Share
+	serves bool
+	// books is the share, or nothing for admin access.
+	books gpu.Share
+	// size is the cost of taking a large GPU where a small one would do.
+	size float64
+}
+
+func (o *option) on(kind *packing.Card) *terms {
+	if o.last.kind != kind {
+		o.workOutTerms(kind)
+	}
+	return &o.last
+}
+
+func (o *option) workOutTerms(kind *packing.Card) {
+	offer, amount := kind.Offer, o.Amount
+	if o.stock {
+		offer.Bookable, amount.MemoryPercent = offer.Total, 0
+	}
+	o.last = terms{kind: kind, offer: offer, share: offer.ShareFor(amount), serves: offer.Serves(amount), size: sizeCost(offer)}
+	if !o.watches() {
+		o.last.books = o.last.share
+	}
+}
+
+// watches is true of admin access. That is for looking at GPUs that are in use,
+// so to it nothing is booked.
+func (o *option) watches() bool { return o.Admin && !o.stock }
+
+func (o *option) minLink() gpu.Link {
+	if o.stock {
+		return gpu.Link{}
+	}
+	return o.MinLink
+}
+
+// tiesGPUs reports whether one GPU of the option bears on which others it can take.
+func (o *option) tiesGPUs() bool { return len(o.rules) > 0 || o.minLink() != gpu.Link{} }
+
+// hurdleAt holds an option against one device, on which booked is booked.
+func (o *option) hurdleAt(s *site, device int, matches []bool, booked gpu.Share) hurdle {
+	t := o.on(s.cards[device].kind)
+	if o.watches() {
+		booked = gpu.Share{}
+	}
+	switch share, total, bookable := &t.share, &t.offer.Total, &t.offer.Bookable; {
+	// As upstream, All passes over GPUs that are too small even when empty.
+	case !matches[device] || (o.All && !share.Within(*total)):
+		return unselected
+	case s.tainted && !tolerates(o.Tolerations, s.pool.Devices[device].Taints):
+		return untolerated
+	case !t.serves:
+		return unserved
+	case share.MemoryMi > min(bookable.MemoryMi-booked.MemoryMi, total.MemoryMi):
+		return lacksMemory
+	case share.Cores > min(bookable.Cores-booked.Cores, total.Cores):
+		return lacksCores
+	case share.Slots > min(bookable.Slots-booked.Slots, total.Slots):
+		return lacksSlots
+	case !o.stock && !t.offer.KeepsCoreRules(*share, booked):
+		return breaksCoreRules
+	}
+	return noHurdle
+}
 
 func tolerates(tolerations []resourceapi.DeviceToleration, taints []resourceapi.DeviceTaint) bool {
 	return !slices.ContainsFunc(taints, func(taint resourceapi.DeviceTaint) bool {
@@ -21,63 +108,64 @@ func tolerates(tolerations []resourceapi.DeviceToleration, taints []resourceapi.
 	})
 }
 
-func (s *search) shareOn(o *option, device int) gpu.Share {
-	amount := o.Amount
-	if s.stock {
-		amount.MemoryPercent = 0
+// rule is a matchAttribute, or else a distinctAttribute.
+type rule struct {
+	// position is among the constraints of its claim.
+	position  int
+	attribute resourceapi.FullyQualifiedName
+	match     bool
+}
+
+func rulesOf(claim *demand.Claim, option *demand.Option) []rule {
+	var rules []rule
+	for _, i := range option.Constraints {
+		constraint := claim.Constraints()[i]
+		rules = append(rules, rule{i, ptr.Deref(constraint.MatchAttribute, ptr.Deref(constraint.DistinctAttribute, "")), constraint.MatchAttribute != nil})
 	}
-	return s.pool.Devices[device].ShareFor(amount)
+	return rules
 }
 
-// freeFor is what an option may still take of a GPU. Admin access is for
-// looking at GPUs that are in use, so to it nothing is booked.
-func (s *search) freeFor(o *option, device int) gpu.Share {
-	if o.Admin && !s.stock {
-		return s.pool.Devices[device].Total
+func (r rule) String() string {
+	if r.match {
+		return "matchAttribute " + string(r.attribute)
 	}
-	return s.pool.Devices[device].Bookable.Minus(s.booked[device])
+	return "distinctAttribute " + string(r.attribute)
 }
 
-func (s *search) hasRoom(o *option, device int) bool {
-	share := s.shareOn(o, device)
-	return share.Within(s.pool.Devices[device].Total) && share.Within(s.freeFor(o, device)) && s.keepsCoreRules(o, device)
+// grouping splits a site's devices by the value of one attribute.
+type grouping struct {
+	// first has for each device the first one with the same value, or -1 if it has none.
+	first []int
+	hash  uint64
 }
 
-func (s *search) keepsCoreRules(o *option, device int) bool {
-	return s.stock || o.Admin || s.pool.Devices[device].KeepsCoreRules(s.shareOn(o, device), s.booked[device])
-}
-
-// agreesWithPicks holds a GPU against those picked for the same claim.
-func (s *search) agreesWithPicks(o *option, device int) bool {
-	constraints := s.claims[o.claim].Constraints()
-	for _, i := range o.Constraints {
-		name := ptr.Deref(constraints[i].MatchAttribute, ptr.Deref(constraints[i].DistinctAttribute, ""))
-		own, found := s.attribute(device, name)
-		if !found {
-			return false
+func (s *site) groupedBy(name resourceapi.FullyQualifiedName) *grouping {
+	if known := s.groups[name]; known != nil {
+		return known
+	}
+	g := &grouping{}
+	for _, device := range s.devices() {
+		first := -1
+		if own, found := attributeOf(device, name); found {
+			first = slices.IndexFunc(s.devices(), func(other slice.Device) bool {
+				value, found := attributeOf(other, name)
+				return found && sameValue(own, value)
+			})
 		}
-		for _, p := range s.picks {
-			if p.option.claim == o.claim && slices.Contains(p.option.Constraints, i) {
-				if other, _ := s.attribute(p.device, name); sameValue(own, other) != (constraints[i].MatchAttribute != nil) {
-					return false
-				}
-			}
-		}
+		g.first, g.hash = append(g.first, first), hashOn(g.hash, first)
 	}
-	if s.stock || o.MinLink == (gpu.Link{}) {
-		return true
+	// Claims can name any attribute, and a device has no more than this.
+	if s.groups == nil || len(s.groups) >= resourceapi.ResourceSliceMaxAttributesAndCapacitiesPerDevice {
+		s.groups = map[resourceapi.FullyQualifiedName]*grouping{}
 	}
-	return !slices.ContainsFunc(s.picks, func(p pick) bool {
-		return p.option.claim == o.claim && p.device != device &&
-			s.linkScore(p.device, device) < min(o.MinLink.Score(), p.option.MinLink.Score())
-	})
+	s.groups[name] = g
+	return g
 }
 
-func (s *search) attribute(device int, name resourceapi.FullyQualifiedName) (resourceapi.DeviceAttribute, bool) {
-	attributes := s.pool.Devices[device].Attributes
-	value, found := attributes[resourceapi.QualifiedName(name)]
+func attributeOf(device slice.Device, name resourceapi.FullyQualifiedName) (resourceapi.DeviceAttribute, bool) {
+	value, found := device.Attributes[resourceapi.QualifiedName(name)]
 	if short, ours := strings.CutPrefix(string(name), v1alpha1.DriverName+"/"); ours && !found {
-		value, found = attributes[resourceapi.QualifiedName(short)]
+		value, found = device.Attributes[resourceapi.QualifiedName(short)]
 	}
 	return value, found
 }

@@ -1,16 +1,14 @@
 package placement
 
 import (
-	"iter"
+	"cmp"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
-	"github.com/kerf-gpu/kerf/internal/demand"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/internal/links"
 )
 
 // Fitting several requests is bin packing, so the search is bounded. After a
@@ -23,21 +21,11 @@ const (
 	maxRankedSets = 13_000
 )
 
-// effort is what the searches of one decision share.
-type effort struct {
-	selectors *catalog.Budget
-	gaveUp    int
-}
-
-// search finds GPUs for all of a pod's requests on one node, by backtracking.
+// search finds GPUs for all of a pod's requests on one site, by backtracking.
 type search struct {
-	node   string
-	pool   slice.Pool
-	claims []wanted
-	needs  []need
-	stock  bool
-	policy v1alpha1.Policy
-	effort *effort
+	*Wish
+	site    *site
+	matches map[*option][]bool
 
 	steps  int
 	booked []gpu.Share
@@ -46,120 +34,187 @@ type search struct {
 	chosen []int
 }
 
-// need is one request.
-type need struct {
-	claim   int
-	options []option
-}
-
-// option is a demand.Option as it stands on this node.
-type option struct {
-	*demand.Option
-	claim int
-	count int
-	// selected has the positions in the pool of the GPUs that the selectors
-	// match, and tolerated those of them with no taint in the way.
-	selected, tolerated []int
-}
-
 type pick struct {
 	option *option
 	device int
 	share  gpu.Share
 }
 
-func (c *Cluster) newSearch(node string, claims []wanted, stock bool, shared *effort) (*search, error) {
-	s := &search{node: node, claims: claims, stock: stock, policy: c.policy, effort: shared, steps: stepsPerNode}
-	if shared.gaveUp >= tiredAfter {
-		s.steps = stepsWhenTired
+func newSearch(wish *Wish, at *site, steps int) *search {
+	s := &search{Wish: wish, site: at, steps: steps, matches: map[*option][]bool{}}
+	for i := range at.cards {
+		s.booked = append(s.booked, at.cards[i].booked)
 	}
-	pool := c.catalog.Pool(node)
-	if pool == nil {
-		return s, nil
-	}
-	s.pool = pool.Pool
-	for _, device := range pool.Devices {
-		s.booked = append(s.booked, c.booked[deviceID{node, device.Name}])
-	}
-	for i, claim := range claims {
-		for _, request := range claim.Requests {
-			next := need{claim: i}
-			for j := range request.Options {
-				matches, err := pool.Match(request.Options[j].Selectors, shared.selectors)
-				if err != nil {
-					return nil, &InvalidError{claim.object.Name, err}
-				}
-				next.options = append(next.options, s.newOption(&request.Options[j], i, matches))
-			}
-			s.needs = append(s.needs, next)
+	for _, n := range wish.needs {
+		for _, o := range n.options {
+			// The screen reports a fault in the options that it reaches.
+			selected, _ := o.selections.at(at, catalog.NewBudget())
+			s.matches[o] = selected.matches
 		}
 	}
-	return s, nil
+	return s
 }
 
-func (s *search) newOption(spec *demand.Option, claim int, matches []bool) option {
-	o := option{Option: spec, claim: claim, count: spec.Count}
-	for i, device := range s.pool.Devices {
-		// As upstream, All passes over GPUs that are too small even when empty.
-		if !matches[i] || (o.All && !s.shareOn(&o, i).Within(device.Total)) {
-			continue
-		}
-		o.selected = append(o.selected, i)
-		if tolerates(o.Tolerations, device.Taints) {
-			o.tolerated = append(o.tolerated, i)
-		}
-	}
-	if o.All {
-		o.count = max(len(o.selected), 1)
-	}
-	return o
-}
-
-// run leaves its result in picks, or says what is short.
-func (s *search) run() (shortage, bool) {
-	if len(s.claims) > 0 && len(s.pool.Devices) == 0 {
-		return shortage{reason: "no GPUs"}, false
-	}
-	if short, found := s.plainShortage(); found {
-		return short, false
-	}
-	if s.meet(0) {
-		return shortage{}, true
-	}
-	if s.steps <= 0 {
-		s.effort.gaveUp++
-		return shortage{reason: "too many ways to combine the requests; simplify the claim"}, false
-	}
-	return s.combinedShortage(), false
-}
+// run leaves its result in picks.
+func (s *search) run() bool { return s.meet(0) }
 
 // meet finds GPUs for the needs from position at on.
 func (s *search) meet(at int) bool {
 	if at == len(s.needs) {
 		return true
 	}
-	for i := range s.needs[at].options {
-		o := &s.needs[at].options[i]
-		if s.picksOf(o.claim)+o.count > resourceapi.AllocationResultsMaxSize {
+	for i, o := range s.needs[at].options {
+		choices, count := s.choicesFor(o)
+		if len(choices) < count || s.picksOf(o.claim)+count > resourceapi.AllocationResultsMaxSize {
 			continue
 		}
 		s.chosen = append(s.chosen[:at], i)
-		for _, set := range s.rankedSets(o) {
-			if s.steps -= len(set); s.steps <= 0 {
-				return false
-			}
-			for _, device := range set {
-				s.take(o, device)
-			}
-			if s.meet(at + 1) {
-				return true
-			}
-			for range set {
-				s.untake()
-			}
+		if s.tryBestFirst(o, choices, count, func() bool { return s.meet(at + 1) }) {
+			return true
 		}
 	}
 	return false
+}
+
+// choicesFor returns the GPUs that an option can take now, cheapest first, and how many it needs.
+func (s *search) choicesFor(o *option) (choices []choice, count int) {
+	var open []int
+	for device := range s.booked {
+		hurdle := o.hurdleAt(s.site, device, s.matches[o], s.booked[device])
+		if hurdle != unselected {
+			count++
+		}
+		if hurdle == noHurdle {
+			open = append(open, device)
+		}
+	}
+	if count = max(count, 1); !o.All {
+		count = o.Count
+	}
+	for _, device := range open {
+		now := s.site.cards[device]
+		free, usable := now.kind.Left(s.booked[device])
+		now.booked, now.waste = s.booked[device], free-usable
+		choices = append(choices, o.choiceOf(s.site, device, &now, count == 1))
+	}
+	slices.SortStableFunc(choices, func(a, b choice) int { return a.cost.compare(b.cost) })
+	return choices, count
+}
+
+// tryBestFirst takes one set after the other, until rest succeeds with it.
+func (s *search) tryBestFirst(o *option, choices []choice, count int, rest func() bool) bool {
+	var open []int
+	for _, c := range choices {
+		open = append(open, c.device)
+	}
+	if count == 1 {
+		open = s.withoutTwins(open)
+	}
+	// Where links make no difference, the order of the choices is the ranking.
+	if s.site.links.Alike(s.inPlay(open)) {
+		return s.extend(o, open, count, rest)
+	}
+	for _, set := range s.rankedSets(o, choices, open, count) {
+		if s.extend(o, set, count, rest) {
+			return true
+		}
+	}
+	return false
+}
+
+// inPlay has the GPUs whose links bear on a choice: the open and the empty ones.
+func (s *search) inPlay(open []int) []int {
+	return append(slices.DeleteFunc(s.empty(), func(device int) bool { return slices.Contains(open, device) }), open...)
+}
+
+func (s *search) empty() (devices []int) {
+	for device, booked := range s.booked {
+		if booked == (gpu.Share{}) {
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+// extend takes count more of the open GPUs in every way, until rest succeeds.
+func (s *search) extend(o *option, open []int, count int, rest func() bool) bool {
+	if count == 0 {
+		return rest()
+	}
+	for i := 0; len(open)-i >= count && s.steps > 0; i++ {
+		if s.steps--; !s.agreesWithPicks(o, open[i]) {
+			continue
+		}
+		taken := pick{o, open[i], o.on(s.site.cards[open[i]].kind).books}
+		s.picks, s.booked[taken.device] = append(s.picks, taken), s.booked[taken.device].Plus(taken.share)
+		if s.extend(o, open[i+1:], count-1, rest) {
+			return true
+		}
+		s.untake()
+	}
+	return false
+}
+
+func (s *search) untake() {
+	last := s.picks[len(s.picks)-1]
+	s.picks, s.booked[last.device] = s.picks[:len(s.picks)-1], s.booked[last.device].Minus(last.share)
+}
+
+// rankedSets lists the sets that can meet an option now: the best linked first,
+// then the cheapest, and of those the one that is missed least.
+func (s *search) rankedSets(o *option, choices []choice, open []int, count int) [][]int {
+	type ranked struct {
+		set   []int
+		links links.Quality
+		cost  cost
+	}
+	costs := make([]cost, len(s.booked))
+	for _, c := range choices {
+		costs[c.device] = c.cost
+	}
+	var all []ranked
+	before := len(s.picks)
+	s.extend(o, open, count, func() bool {
+		found := ranked{set: make([]int, count)}
+		for i, p := range s.picks[before:] {
+			found.set[i], found.cost = p.device, cost{found.cost.first + costs[p.device].first, found.cost.second + costs[p.device].second}
+		}
+		found.links = s.site.links.Rate(found.set)
+		all = append(all, found)
+		// Listing stops while there are still steps left to use what it found.
+		return len(all) == maxRankedSets || s.steps < stepsWhenTired/2
+	})
+	for len(s.picks) > before {
+		s.untake()
+	}
+	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Or(b.links.Compare(a.links), a.cost.compare(b.cost)) })
+	sets, equals := make([][]int, len(all)), 0
+	for i, found := range all {
+		if sets[i] = found.set; found.links == all[0].links && found.cost == all[0].cost {
+			equals++
+		}
+	}
+	if equals > 1 {
+		best := s.site.links.LeastMissed(sets[:equals], s.empty())
+		sets[0], sets[best] = sets[best], sets[0]
+	}
+	return sets
+}
+
+// agreesWithPicks holds a GPU against those picked for the same claim.
+func (s *search) agreesWithPicks(o *option, device int) bool {
+	for _, r := range o.rules {
+		first := s.site.groupedBy(r.attribute).first
+		if first[device] < 0 || slices.ContainsFunc(s.picks, func(p pick) bool {
+			return p.option.claim == o.claim && slices.Contains(p.option.Constraints, r.position) && (first[p.device] == first[device]) != r.match
+		}) {
+			return false
+		}
+	}
+	return o.minLink() == gpu.Link{} || !slices.ContainsFunc(s.picks, func(p pick) bool {
+		return p.option.claim == o.claim && p.device != device &&
+			!s.site.links.Meets(p.device, device, o.MinLink) && !s.site.links.Meets(p.device, device, p.option.MinLink)
+	})
 }
 
 func (s *search) picksOf(claim int) int {
@@ -172,79 +227,17 @@ func (s *search) picksOf(claim int) int {
 	return count
 }
 
-func (s *search) take(o *option, device int) {
-	var share gpu.Share
-	if !o.Admin || s.stock {
-		share = s.shareOn(o, device)
-	}
-	s.picks = append(s.picks, pick{o, device, share})
-	s.booked[device] = s.booked[device].Plus(share)
-}
-
-func (s *search) untake() {
-	last := s.picks[len(s.picks)-1]
-	s.picks = s.picks[:len(s.picks)-1]
-	s.booked[last.device] = s.booked[last.device].Minus(last.share)
-}
-
-// rankedSets lists the sets of GPUs that can meet an option now, best first.
-func (s *search) rankedSets(o *option) [][]int {
-	candidates := slices.DeleteFunc(slices.Clone(o.tolerated), func(device int) bool { return !s.hasRoom(o, device) })
-	s.orderByPolicy(o, candidates)
-	if o.count == 1 {
-		candidates = s.withoutTwins(candidates)
-	}
-	var sets [][]int
-	for set := range s.sets(o, candidates, nil) {
-		// Listing stops while there are still steps left to use what it found.
-		if sets = append(sets, slices.Clone(set)); len(sets) == maxRankedSets || s.steps < stepsWhenTired/2 {
-			break
-		}
-	}
-	if o.count > 1 {
-		s.orderByLinks(sets)
-	}
-	return sets
-}
-
-// sets yields every way to complete set from the candidates.
-func (s *search) sets(o *option, candidates, set []int) iter.Seq[[]int] {
-	return func(yield func([]int) bool) {
-		if len(set) == o.count {
-			yield(set)
-			return
-		}
-		for i := 0; len(set)+len(candidates)-i >= o.count && s.steps > 0; i++ {
-			s.steps--
-			if !s.agreesWithPicks(o, candidates[i]) {
-				continue
-			}
-			more := true
-			s.take(o, candidates[i])
-			for complete := range s.sets(o, candidates[i+1:], append(set, candidates[i])) {
-				if more = yield(complete); !more {
-					break
-				}
-			}
-			s.untake()
-			if !more {
-				return
-			}
-		}
-	}
-}
-
 // withoutTwins keeps one of each group of GPUs that no request can tell apart:
 // what fails on one fails on all of them.
-func (s *search) withoutTwins(candidates []int) []int {
-	if len(s.needs) == 1 || s.anyOption(func(o *option) bool { return len(o.Constraints) > 0 || o.MinLink != gpu.Link{} }) {
-		return candidates
+func (s *search) withoutTwins(open []int) []int {
+	if len(s.needs) == 1 || s.site.tainted || s.anyOption((*option).tiesGPUs) {
+		return open
 	}
 	var kept []int
-	for _, a := range candidates {
+	for _, a := range open {
 		twin := func(b int) bool {
-			return s.booked[a] == s.booked[b] && s.pool.Devices[a].Total == s.pool.Devices[b].Total &&
-				!s.anyOption(func(o *option) bool { return slices.Contains(o.tolerated, a) != slices.Contains(o.tolerated, b) })
+			return s.booked[a] == s.booked[b] && s.site.cards[a].kind == s.site.cards[b].kind &&
+				!s.anyOption(func(o *option) bool { return s.matches[o][a] != s.matches[o][b] })
 		}
 		if !slices.ContainsFunc(kept, twin) {
 			kept = append(kept, a)
@@ -253,13 +246,20 @@ func (s *search) withoutTwins(candidates []int) []int {
 	return kept
 }
 
-func (s *search) anyOption(holds func(*option) bool) bool {
-	for _, n := range s.needs {
-		for i := range n.options {
-			if holds(&n.options[i]) {
-				return true
-			}
-		}
+// devices has the GPUs that were picked, each once.
+func (s *search) devices() []int {
+	var devices []int
+	for _, p := range s.picks {
+		devices = append(devices, p.device)
 	}
-	return false
+	slices.Sort(devices)
+	return slices.Compact(devices)
+}
+
+func (s *search) fallbacks() uint64 {
+	var r rank
+	for i, n := range s.needs {
+		r.fallBack(n, s.chosen[i])
+	}
+	return r.fallbacks
 }

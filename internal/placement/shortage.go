@@ -8,162 +8,160 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kerf-gpu/kerf/internal/catalog"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-// shortage is why one node was turned down.
+const (
+	lacksMemoryForAll = "not enough GPU memory for all the requests together"
+	tooManyWays       = "too many ways to combine the requests; simplify the claim"
+	unmetTogether     = "GPUs for each request, but not for all of them together"
+)
+
+// cause is why a site was turned down: in words, or else the hurdle at which an
+// option was left with too few GPUs.
+type cause struct {
+	text   string
+	option *option
+	hurdle hurdle
+}
+
+// shortage is a cause with one site's figures.
 type shortage struct {
-	reason string
-	// detail words the figures of the node that came closest, the one with
-	// the most on offer.
-	detail  func() string
-	onOffer int64
+	cause
+	// The option needs count GPUs, and have got over the hurdle.
+	count, have int
+	// It asked for so much of a capacity, and most was free on one that fell short.
+	asked, most int64
 }
 
-// plainShortage finds what needs no search to see: a request that can't be met
-// even alone, or more memory asked for than the node has free.
-func (s *search) plainShortage() (shortage, bool) {
-	var leastMemory, free int64
-	for _, n := range s.needs {
-		var short shortage
-		least := int64(math.MaxInt64)
-		for i := range n.options {
-			var found bool
-			if short, found = s.optionShortage(&n.options[i]); !found {
-				least = min(least, s.leastMemory(&n.options[i]))
-			}
-		}
-		if least == math.MaxInt64 {
-			return short, true
-		}
-		leastMemory += least
-	}
-	for device := range s.pool.Devices {
-		free += s.freeMemory(device)
-	}
-	return shortage{"not enough GPU memory for all the requests together", func() string {
-		return fmt.Sprintf("they need %s, and %s is free", gpu.FormatMi(leastMemory), gpu.FormatMi(free))
-	}, free}, leastMemory > free
-}
-
-func (s *search) leastMemory(o *option) int64 {
-	if o.Admin {
-		return 0
-	}
-	least := int64(math.MaxInt64)
-	for _, device := range o.tolerated {
-		least = min(least, s.shareOn(o, device).MemoryMi)
-	}
-	return least * int64(o.count)
-}
-
-// parts are the capacities, in the order in which a shortage is looked for.
-var parts = []struct {
-	name   string
-	of     func(gpu.Share) int64
-	format func(int64) string
+// capacities are the hurdles that are a lack of something.
+var capacities = [noHurdle]struct {
+	name string
+	of   func(gpu.Share) int64
 }{
-	{"GPU memory", func(s gpu.Share) int64 { return s.MemoryMi }, gpu.FormatMi},
-	{"GPU cores", func(s gpu.Share) int64 { return s.Cores }, formatCount},
-	{"GPU slots", func(s gpu.Share) int64 { return s.Slots }, formatCount},
+	lacksMemory: {"GPU memory", func(s gpu.Share) int64 { return s.MemoryMi }},
+	lacksCores:  {"GPU cores", func(s gpu.Share) int64 { return s.Cores }},
+	lacksSlots:  {"GPU slots", func(s gpu.Share) int64 { return s.Slots }},
 }
 
-func formatCount(count int64) string { return fmt.Sprint(count) }
+// measure fills in asked and most, which the screen has no time for.
+func (short *shortage) measure(at *site) {
+	o, of := short.option, capacities[short.hurdle].of
+	selected, _ := o.selections.at(at, catalog.NewBudget())
+	short.most = -1
+	for device := range at.cards {
+		now := &at.cards[device]
+		if o.hurdleAt(at, device, selected.matches, now.booked) != short.hurdle {
+			continue
+		}
+		t := o.on(now.kind)
+		free := of(t.offer.Total)
+		if !o.watches() {
+			free = max(min(free, of(t.offer.Bookable.Minus(now.booked))), 0)
+		}
+		if free > short.most {
+			short.asked, short.most = of(t.share), free
+		}
+	}
+}
 
-func (s *search) optionShortage(o *option) (shortage, bool) {
-	subject := func(reason string) string {
-		return fmt.Sprintf("%s for request %q of claim %q", reason, o.Name, s.claims[o.claim].object.Name)
-	}
-	tooFew := func(reason string, have int) (shortage, bool) {
-		return shortage{subject(reason), func() string { return fmt.Sprintf("needs %d, has %d", o.count, have) }, int64(have)}, true
-	}
-	if len(o.selected) < o.count {
-		return tooFew("too few matching GPUs", len(o.selected))
-	}
-	if len(o.tolerated) < o.count {
-		return tooFew("too few untainted GPUs", len(o.tolerated))
-	}
-	left := slices.Clone(o.tolerated)
-	for _, part := range parts {
-		var enough []int
-		var asked, most int64 = 0, -1
-		for _, device := range left {
-			wants, free := part.of(s.shareOn(o, device)), max(part.of(s.freeFor(o, device)), 0)
-			if wants <= free {
-				enough = append(enough, device)
-			} else if free > most {
-				asked, most = wants, free
-			}
-		}
-		if left = enough; len(left) < o.count {
-			return shortage{subject("not enough " + part.name), func() string {
-				if o.count == 1 {
-					return fmt.Sprintf("needs %s, and the most free on one GPU is %s", part.format(asked), part.format(most))
-				}
-				return fmt.Sprintf("needs %s on each of %d GPUs, and has it on %d", part.format(asked), o.count, len(enough))
-			}, int64(len(enough))<<40 + most}, true
-		}
-	}
-	left = slices.DeleteFunc(left, func(device int) bool { return !s.keepsCoreRules(o, device) })
+// words returns the cause, and the figures if it has any.
+func (short *shortage) words(w *Wish) (reason, detail string) {
+	o := short.option
 	switch {
-	case len(left) >= o.count:
-		return shortage{}, false
-	case o.Amount.Cores == gpu.AllCores:
-		return tooFew("too few GPUs with no other tenant", len(left))
+	case short.text == lacksMemoryForAll:
+		return short.text, fmt.Sprintf("they need %s, and %s is free", gpu.FormatMi(short.asked), gpu.FormatMi(short.most))
+	case short.text == unmetTogether:
+		return cmp.Or(w.unmetRules(), short.text), ""
+	case o == nil:
+		return short.text, ""
 	}
-	return tooFew("too few GPUs with cores left unbooked", len(left))
+	detail = fmt.Sprintf("needs %d, has %d", short.count, short.have)
+	switch name := capacities[short.hurdle].name; {
+	case short.hurdle == unselected:
+		reason = "too few matching GPUs"
+	case short.hurdle == untolerated:
+		reason = "too few untainted GPUs"
+	case short.hurdle == unserved:
+		reason, detail = "only time-sliced GPUs", "those serve only requests with no memory or cores"
+	case name != "":
+		format := func(amount int64) string { return fmt.Sprint(amount) }
+		if short.hurdle == lacksMemory {
+			format = gpu.FormatMi
+		}
+		reason, detail = "not enough "+name, fmt.Sprintf("needs %s, and the most free on one GPU is %s", format(short.asked), format(short.most))
+		if short.count > 1 {
+			detail = fmt.Sprintf("needs %s on each of %d GPUs, and has it on %d", format(short.asked), short.count, short.have)
+		}
+	case o.Amount.Cores == gpu.AllCores:
+		reason = "too few GPUs with no other tenant"
+	default:
+		reason = "too few GPUs with cores left unbooked"
+	}
+	return fmt.Sprintf("%s for request %q of claim %q", reason, o.Name, w.claims[o.claim].object.Name), detail
 }
 
-// combinedShortage words a failed search.
-func (s *search) combinedShortage() shortage {
+func (w *Wish) unmetRules() string {
 	var rules []string
-	s.anyOption(func(o *option) bool {
-		for _, i := range o.Constraints {
-			if constraint := s.claims[o.claim].Constraints()[i]; constraint.MatchAttribute != nil {
-				rules = append(rules, "matchAttribute "+string(*constraint.MatchAttribute))
-			} else if constraint.DistinctAttribute != nil {
-				rules = append(rules, "distinctAttribute "+string(*constraint.DistinctAttribute))
+	for _, n := range w.needs {
+		for _, o := range n.options {
+			for _, r := range o.rules {
+				rules = append(rules, r.String())
+			}
+			if o.minLink() != (gpu.Link{}) {
+				rules = append(rules, "minLink "+o.MinLink.String())
 			}
 		}
-		if o.MinLink != (gpu.Link{}) {
-			rules = append(rules, "minLink "+o.MinLink.String())
-		}
-		return false
-	})
+	}
 	if len(rules) == 0 {
-		return shortage{reason: "GPUs for each request, but not for all of them together"}
+		return ""
 	}
 	slices.Sort(rules)
-	return shortage{reason: "no set of free GPUs meets " + strings.Join(slices.Compact(rules), " and ")}
+	return "no set of free GPUs meets " + strings.Join(slices.Compact(rules), " and ")
 }
 
-// refusal gathers the shortages of all nodes.
+// refusal gathers the shortages of all sites.
 type refusal struct{ groups []refusalGroup }
 
+// refusalGroup has the figures of the site that came closest.
 type refusalGroup struct {
 	closest shortage
 	nodes   int
 }
 
-func (r *refusal) add(short shortage) {
-	at := slices.IndexFunc(r.groups, func(group refusalGroup) bool { return group.closest.reason == short.reason })
-	if at < 0 {
-		r.groups = append(r.groups, refusalGroup{short, 1})
+func (r *refusal) add(at *site, short *shortage) {
+	i := 0
+	for i < len(r.groups) && r.groups[i].closest.cause != short.cause {
+		i++
+	}
+	if i == len(r.groups) {
+		r.groups = append(r.groups, refusalGroup{closest: shortage{have: -1}})
+	}
+	group := &r.groups[i]
+	if group.nodes++; short.have < group.closest.have {
 		return
 	}
-	group := &r.groups[at]
-	if group.nodes++; short.onOffer > group.closest.onOffer {
-		group.closest = short
+	if of := capacities[short.hurdle].of; of != nil {
+		if short.have == group.closest.have && of(at.roomiest) <= group.closest.most {
+			return
+		}
+		short.measure(at)
+	}
+	if short.have > group.closest.have || short.most > group.closest.most {
+		group.closest = *short
 	}
 }
 
 // err puts the GPU shortages first, since events are cut at 1,024 characters.
-func (r *refusal) err() error {
-	if len(r.groups) == 0 {
+func (r *refusal) err(w *Wish) error {
+	if len(r.groups) == 0 && w.Only != nil {
+		return errors.New("no node is open to the pod")
+	} else if len(r.groups) == 0 {
 		return errors.New("the cluster has no nodes")
 	}
 	weight := func(group refusalGroup) int {
-		if group.closest.detail != nil {
+		if group.closest.option != nil || group.closest.text == lacksMemoryForAll {
 			return math.MaxInt32/2 + group.nodes
 		}
 		return group.nodes
@@ -171,12 +169,13 @@ func (r *refusal) err() error {
 	slices.SortStableFunc(r.groups, func(a, b refusalGroup) int { return cmp.Compare(weight(b), weight(a)) })
 	var lines []string
 	for _, group := range r.groups {
-		line := fmt.Sprintf("%d nodes: %s", group.nodes, group.closest.reason)
+		reason, detail := group.closest.words(w)
+		line := fmt.Sprintf("%d nodes: %s", group.nodes, reason)
 		if group.nodes == 1 {
-			line = "1 node: " + group.closest.reason
+			line = "1 node: " + reason
 		}
-		if group.closest.detail != nil {
-			line += " (" + group.closest.detail() + ")"
+		if detail != "" {
+			line += " (" + detail + ")"
 		}
 		lines = append(lines, line)
 	}

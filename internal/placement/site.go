@@ -1,0 +1,183 @@
+package placement
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/lru"
+
+	"github.com/kerf-gpu/kerf/internal/catalog"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/links"
+	"github.com/kerf-gpu/kerf/internal/nodefit"
+	"github.com/kerf-gpu/kerf/internal/packing"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// site is a node, laid out so that a decision can look at thousands.
+type site struct {
+	// slot is its place in the tables, whose entries hold for one version.
+	slot    int
+	version uint64
+	// outlook is the one that the fields below it were worked out for. It is
+	// nil once the node's load has changed.
+	outlook  *packing.Outlook
+	room     nodefit.Room
+	cards    []card
+	free     float64
+	left     packing.Room
+	stranded float64
+	tainted  bool
+	// roomiest has the most that is free of each capacity, on any one device.
+	roomiest gpu.Share
+	// state is equal for sites that have the same offers, links and bookings.
+	state uint64
+
+	node   *corev1.Node
+	pool   *catalog.Pool
+	links  *links.Matrix
+	groups map[resourceapi.FullyQualifiedName]*grouping
+}
+
+// card is one of a site's devices.
+type card struct {
+	booked gpu.Share
+	kind   *packing.Card
+	// waste is what likely pods won't use of what is free, and unwanted the part
+	// of them that can't use the device at all.
+	waste, unwanted float64
+}
+
+func (s *site) devices() []slice.Device {
+	if s.pool == nil {
+		return nil
+	}
+	return s.pool.Devices
+}
+
+// Nodes of one make share a matrix, and so what it has worked out.
+const sharedMatrices = 256
+
+type siteList struct {
+	byName map[string]*site
+	// all is in the order of the names.
+	all        []*site
+	spareSlots []int
+	versions   uint64
+	// pools is the generation of the catalog that the sites' pools are from.
+	pools    uint64
+	matrices *lru.Cache
+}
+
+func newSiteList() siteList {
+	return siteList{byName: map[string]*site{}, matrices: lru.New(sharedMatrices)}
+}
+
+func (l *siteList) position(name string) int {
+	at, _ := slices.BinarySearchFunc(l.all, name, func(s *site, name string) int { return cmp.Compare(s.node.Name, name) })
+	return at
+}
+
+func (l *siteList) set(node *corev1.Node, pool *catalog.Pool) {
+	s := l.byName[node.Name]
+	if s == nil {
+		s = &site{slot: len(l.all)}
+		if last := len(l.spareSlots) - 1; last >= 0 {
+			s.slot, l.spareSlots = l.spareSlots[last], l.spareSlots[:last]
+		}
+		l.byName[node.Name], l.all = s, slices.Insert(l.all, l.position(node.Name), s)
+	}
+	before := s.node
+	s.node, s.outlook = node, nil
+	if before == nil || pool != s.pool || !nodefit.SameToFixedRules(before, node) || !links.SameOverrides(before.Annotations, node.Annotations) {
+		l.renew(s, pool)
+	}
+}
+
+func (l *siteList) renew(s *site, pool *catalog.Pool) {
+	l.versions++
+	s.version, s.pool, s.outlook, s.groups = l.versions, pool, nil, nil
+	s.cards = make([]card, len(s.devices()))
+	s.tainted = slices.ContainsFunc(s.devices(), func(device slice.Device) bool { return len(device.Taints) > 0 })
+	if pool == nil {
+		s.links = nil
+		return
+	}
+	// Whoever shows the node to people reports a bad override.
+	s.links, _ = links.Read(pool.Pool, s.node.Annotations)
+	key := s.links.Key()
+	if known, found := l.matrices.Get(key); found {
+		s.links = known.(*links.Matrix)
+	} else {
+		l.matrices.Add(key, s.links)
+	}
+}
+
+func (l *siteList) remove(name string) {
+	if s := l.byName[name]; s != nil {
+		at := l.position(name)
+		l.all, l.spareSlots = slices.Delete(l.all, at, at+1), append(l.spareSlots, s.slot)
+		delete(l.byName, name)
+	}
+}
+
+func (l *siteList) touch(name string) {
+	if s := l.byName[name]; s != nil {
+		s.outlook = nil
+	}
+}
+
+// followCatalog takes up the pools that have changed.
+func (l *siteList) followCatalog(c *catalog.Catalog) {
+	generation := c.Generation()
+	if generation == l.pools {
+		return
+	}
+	l.pools = generation
+	for _, s := range l.all {
+		if pool := c.Pool(s.node.Name); pool != s.pool {
+			l.renew(s, pool)
+		}
+	}
+}
+
+var stateSeed = maphash.MakeSeed()
+
+// hashOn extends a hash, which only ever stands in for a comparison.
+func hashOn[T comparable](hash uint64, value T) uint64 {
+	return maphash.Comparable(stateSeed, struct {
+		hash  uint64
+		value T
+	}{hash, value})
+}
+
+// revalue works out a site's load, and what likely pods can make of the rest.
+func (c *Cluster) revalue(s *site) {
+	s.outlook, s.room = c.likely.outlook, c.Room(s.node)
+	s.free, s.left = 0, packing.Room{MilliCPU: s.room.MilliCPU, HostMemory: s.room.Memory}
+	s.state, s.roomiest = hashOn(0, s.links), gpu.Share{}
+	outside := c.likely.outside(s)
+	for i, device := range s.devices() {
+		now := card{booked: c.Booked(s.node.Name, device.Name), kind: s.outlook.Card(device.Offer)}
+		free, usable := now.kind.Left(now.booked)
+		now.waste, now.unwanted = free-usable, now.kind.Unwanted(outside[i])
+		s.cards[i], s.state = now, hashOn(hashOn(s.state, now.kind), now.booked)
+		left := device.Bookable.Minus(now.booked)
+		s.roomiest = gpu.Share{MemoryMi: max(s.roomiest.MemoryMi, left.MemoryMi), Cores: max(s.roomiest.Cores, left.Cores), Slots: max(s.roomiest.Slots, left.Slots)}
+		s.free += free
+		if s.left.Usable += usable; now.booked.Slots == 0 {
+			s.left.EmptyGPUs++
+		}
+	}
+	s.stranded = s.strandedWith(s.left)
+}
+
+func (s *site) strandedWith(left packing.Room) float64 {
+	if len(s.cards) == 0 {
+		return 0
+	}
+	return s.cards[0].kind.Stranded(left)
+}

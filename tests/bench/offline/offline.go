@@ -1,0 +1,46 @@
+// Package offline sets placement up with no API server, for benchmarks.
+package offline
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/catalog"
+	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// NewCluster returns the empty nodes of a Fleet, under Pack.
+func NewCluster(described *v1alpha1.Fleet, slots int64) (*placement.Cluster, error) {
+	nodes, err := fleet.Expand(described)
+	published := catalog.New()
+	for _, class := range slice.BuiltInClasses() {
+		published.SetClass(class)
+	}
+	cluster := placement.NewCluster(published, nil, v1alpha1.PolicyPack)
+	for _, node := range nodes {
+		for _, s := range slice.Build(node.Object.Name, node.Machine, slots) {
+			published.SetSlice(s)
+		}
+		cluster.SetNode(node.Object)
+	}
+	return cluster, err
+}
+
+// Ask is a pod with one claim of the class gpu.kerf.dev, or with none if gpus is nil.
+func Ask(id types.UID, requests corev1.ResourceList, gpus *resourceapi.ExactDeviceRequest) placement.Ask {
+	meta := metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: string(id), UID: id}
+	ask := placement.Ask{Pod: &corev1.Pod{
+		ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}}},
+	}}
+	if gpus != nil {
+		gpus.DeviceClassName = v1alpha1.DriverName
+		ask.Claims = []*resourceapi.ResourceClaim{{ObjectMeta: meta}}
+		ask.Claims[0].Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: "gpu", Exactly: gpus}}
+	}
+	return ask
+}
