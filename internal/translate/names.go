@@ -1,0 +1,64 @@
+package translate
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+)
+
+// The resources of other tools. The chart's webhooks.yaml lists them too.
+const (
+	GPU            = "nvidia.com/gpu"
+	SharedGPU      = "nvidia.com/gpu.shared"
+	SharedSuffix   = ".shared"
+	MIGPrefix      = "nvidia.com/mig-"
+	HAMiMemory     = "nvidia.com/gpumem"
+	HAMiPercent    = "nvidia.com/gpumem-percentage"
+	HAMiCores      = "nvidia.com/gpucores"
+	HAMiPriority   = "nvidia.com/priority"
+	VolcanoGPU     = "volcano.sh/vgpu-number"
+	VolcanoMemory  = "volcano.sh/vgpu-memory"
+	VolcanoPercent = "volcano.sh/vgpu-memory-percentage"
+	VolcanoCores   = "volcano.sh/vgpu-cores"
+	AliyunMemory   = "aliyun.com/gpu-mem"
+	AliyunGPU      = "aliyun.com/gpu-count"
+)
+
+var resourceNames = []corev1.ResourceName{
+	GPU, SharedGPU, HAMiMemory, HAMiPercent, HAMiCores, HAMiPriority,
+	VolcanoGPU, VolcanoMemory, VolcanoPercent, VolcanoCores, AliyunMemory, AliyunGPU, v1alpha1.ResourceGPUThousandths,
+}
+
+func isTranslated(name corev1.ResourceName) bool {
+	return slices.Contains(resourceNames, name) || strings.HasPrefix(string(name), MIGPrefix)
+}
+
+// The pod annotations of KAI, then of HAMi.
+const (
+	kaiFraction  = "gpu-fraction"
+	kaiMemory    = "gpu-memory"
+	kaiCount     = "gpu-fraction-num-devices"
+	kaiContainer = "gpu-fraction-container-name"
+
+	useType    = "nvidia.com/use-gputype"
+	avoidType  = "nvidia.com/nouse-gputype"
+	useUUID    = "nvidia.com/use-gpuuuid"
+	avoidUUID  = "nvidia.com/nouse-gpuuuid"
+	numaBind   = "nvidia.com/numa-bind"
+	vgpuMode   = "nvidia.com/vgpu-mode"
+	nodePolicy = "hami.io/node-scheduler-policy"
+	gpuPolicy  = "hami.io/gpu-scheduler-policy"
+)
+
+var annotationNames = []string{
+	kaiFraction, kaiMemory, kaiCount, kaiContainer, useType, avoidType, useUUID, avoidUUID, numaBind, vgpuMode, nodePolicy, gpuPolicy,
+}
+
+// The variables by which a container instructs HAMi's limiter.
+const (
+	envDisableControl = "CUDA_DISABLE_CONTROL"
+	envCorePolicy     = "GPU_CORE_UTILIZATION_POLICY"
+)
