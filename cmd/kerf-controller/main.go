@@ -18,11 +18,12 @@ import (
 )
 
 type options struct {
-	lease          controller.Lease
-	policy         string
-	webhookAddress string
-	maxUngated     int
-	ungateAfter    time.Duration
+	lease                             controller.Lease
+	policy                            string
+	webhookAddress                    string
+	maxUngated                        int
+	ungateAfter                       time.Duration
+	replacedSchedulers, limiterOptOut cli.StringSlice
 }
 
 func main() {
@@ -35,6 +36,8 @@ func main() {
 		&cli.StringFlag{Name: "default-policy", Value: string(v1alpha1.PolicyPack), Usage: "`policy` of claims that name none: Pack, Spread or Topology", Destination: &o.policy},
 		&cli.IntFlag{Name: "max-ungated", Value: 10, Usage: "`number` of waiting pods that autoscalers may see", Destination: &o.maxUngated},
 		&cli.DurationFlag{Name: "ungate-after", Value: 30 * time.Second, Usage: "`time` that a pod waits before they may", Destination: &o.ungateAfter},
+		&cli.StringSliceFlag{Name: "replaced-scheduler", Usage: "`name` of a scheduler that becomes the default one on pods that use Kerf", Destination: &o.replacedSchedulers},
+		&cli.StringSliceFlag{Name: "limiter-opt-out-namespace", Usage: "`namespace` whose pods may switch the limiter off", Destination: &o.limiterOptOut},
 	}, o.run)
 }
 
@@ -54,6 +57,7 @@ func (o *options) run(ctx context.Context, process daemon.Process) error {
 	group.Go(func() error {
 		return webhook.Run(ctx, webhook.Config{
 			Client: process.Client, Catalog: feed.Catalog, Address: o.webhookAddress, Namespace: o.lease.Namespace, Name: o.lease.Name,
+			ReplacedSchedulers: o.replacedSchedulers.Value(), LimiterOptOutNamespaces: o.limiterOptOut.Value(),
 		}, process.Ready)
 	})
 	group.Go(func() error {

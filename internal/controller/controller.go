@@ -20,6 +20,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/quota"
 )
 
 const writesInFlight = 16
@@ -53,6 +54,7 @@ type controller struct {
 	factory      informers.SharedInformerFactory
 	queue        workqueue.TypedRateLimitingInterface[task]
 	events       record.EventRecorder
+	templates    *templates
 	roomMade     chan struct{}
 	catalogStale atomic.Bool
 
@@ -71,7 +73,7 @@ func newController(config Config, fieldManager string) *controller {
 		queue: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 10*time.Second)),
 		roomMade: make(chan struct{}, 1),
-		ledger:   newLedger(placement.NewCluster(config.Feed.Catalog, newListers(factory), config.Policy)),
+		ledger:   newLedger(placement.NewCluster(config.Feed.Catalog, newListers(factory), config.Policy), quota.NewLedger(config.Feed.Catalog)),
 		history:  map[types.UID]*history{},
 		waiting:  map[types.UID]*waiter{},
 	}
@@ -95,6 +97,7 @@ func (c *controller) run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { c.wakeWaiters(ctx) })
+	running.Go(func() { c.templates.run(ctx) })
 	free := make(chan struct{}, writesInFlight)
 	for {
 		free <- struct{}{}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/quota"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
@@ -22,6 +24,7 @@ import (
 // it has not confirmed. It keeps the bookings of its Cluster in step with both.
 type ledger struct {
 	*placement.Cluster
+	quotas *quota.Ledger
 	claims map[types.NamespacedName]*entry
 	pods   map[types.NamespacedName]*corev1.Pod
 	// users has the live pods that refer to each claim.
@@ -48,9 +51,15 @@ func (e *entry) status() *resourceapi.ResourceClaimStatus {
 	return &e.claim.Status
 }
 
-func newLedger(cluster *placement.Cluster) *ledger {
+// booked prefers a stored allocation to a pending one, since it can't be changed.
+func (e *entry) booked() *resourceapi.AllocationResult {
+	return cmp.Or(e.claim.Status.Allocation, e.status().Allocation)
+}
+
+func newLedger(cluster *placement.Cluster, quotas *quota.Ledger) *ledger {
 	return &ledger{
 		Cluster: cluster,
+		quotas:  quotas,
 		claims:  map[types.NamespacedName]*entry{},
 		pods:    map[types.NamespacedName]*corev1.Pod{},
 		users:   map[types.NamespacedName]sets.Set[types.NamespacedName]{},
@@ -82,6 +91,7 @@ func (l *ledger) setClaim(claim *resourceapi.ResourceClaim) {
 func (l *ledger) removeClaim(claim *resourceapi.ResourceClaim) {
 	delete(l.claims, keyOf(claim))
 	l.SetAllocation(claim.UID, nil)
+	l.quotas.SetClaim(claim, nil, nil)
 	l.recountUsers(keyOf(claim))
 }
 
@@ -99,12 +109,8 @@ func (l *ledger) setPending(e *entry, status *resourceapi.ResourceClaimStatus) {
 }
 
 func (l *ledger) rebook(e *entry) {
-	// A stored allocation can't be changed, so it outranks a pending one.
-	allocation := e.claim.Status.Allocation
-	if allocation == nil {
-		allocation = e.status().Allocation
-	}
-	l.SetAllocation(e.claim.UID, allocation)
+	l.SetAllocation(e.claim.UID, e.booked())
+	l.charge(keyOf(e.claim))
 	l.recountUsers(keyOf(e.claim))
 }
 
@@ -156,6 +162,7 @@ func (l *ledger) setPod(pod *corev1.Pod) {
 			l.users[claim] = sets.New[types.NamespacedName]()
 		}
 		l.users[claim].Insert(keyOf(pod))
+		l.charge(claim)
 	}
 	l.SetPod(pod, l.destination(pod))
 }

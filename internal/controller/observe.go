@@ -24,6 +24,8 @@ func (c *controller) observe(ctx context.Context) error {
 	watch(&all, c.factory.Resource().V1().ResourceClaims().Informer(), locking(c, c.claimChanged), locking(c, c.claimDeleted))
 	watch(&all, core.Pods().Informer(), locking(c, c.podChanged), locking(c, c.podGone))
 	watch(&all, core.Nodes().Informer(), locking(c, c.nodeChanged), locking(c, c.nodeDeleted))
+	watch(&all, core.ResourceQuotas().Informer(), locking(c, c.quotaChanged), locking(c, c.quotaDeleted))
+	c.templates = newTemplates(ctx, c.Client, c.events, c.factory, &all)
 	mayMakeRoom := func(metav1.Object) { c.wake() }
 	for _, source := range []eventSource{core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer(), core.Namespaces().Informer()} {
 		watch(&all, source, mayMakeRoom, mayMakeRoom)
@@ -65,7 +67,7 @@ func (c *controller) lookAtClaim(claim types.NamespacedName) {
 }
 
 func (c *controller) podChanged(pod *corev1.Pod) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if isFinished(pod) {
 		c.podGone(pod)
 		return
 	}

@@ -113,7 +113,7 @@ func (c *controller) decideBound(p candidate, now time.Time) writes {
 func (c *controller) place(p candidate, now time.Time) writes {
 	ask := p.ask()
 	ask.Avoid = c.nodesToAvoid(p.pod, now)
-	decision, err := c.ledger.Place(ask)
+	decision, err := c.ledger.quotas.Place(c.ledger.Cluster, ask)
 	if err == nil {
 		err = checkReservable(p)
 	}
@@ -160,11 +160,12 @@ func (c *controller) allocate(p candidate, decision *placement.Decision, now tim
 		}
 	}
 	message := fmt.Sprintf("Allocated %s on node %s", strings.Join(granted, ", "), decision.Node)
+	annotations := c.annotationsFor(p.pod)
 	return func(ctx context.Context) error {
-		if err := c.commit(ctx, p.pod, v1alpha1.ReasonAllocated, changes); err != nil {
+		if err := c.commit(ctx, p.pod, v1alpha1.ReasonAllocated, annotations, changes); err != nil {
 			return err
 		}
-		if err := c.ungate(ctx, p.pod); err != nil {
+		if err := c.ungate(ctx, p.pod, annotations); err != nil {
 			return err
 		}
 		c.events.Event(p.pod, corev1.EventTypeNormal, v1alpha1.ReasonAllocated, message)
@@ -194,7 +195,7 @@ func (c *controller) release(pod *corev1.Pod, claims []*entry, why string) write
 		return nil
 	}
 	return func(ctx context.Context) error {
-		if err := c.commit(ctx, pod, v1alpha1.ReasonReleased, changes); err != nil {
+		if err := c.commit(ctx, pod, v1alpha1.ReasonReleased, nil, changes); err != nil {
 			return err
 		}
 		c.events.Eventf(pod, corev1.EventTypeNormal, v1alpha1.ReasonReleased, "Released the GPUs on node %s: %s", node, why)
@@ -206,5 +207,5 @@ func (c *controller) ungateIfGated(pod *corev1.Pod) writes {
 	if !isGated(pod) {
 		return nil
 	}
-	return func(ctx context.Context) error { return c.ungate(ctx, pod) }
+	return func(ctx context.Context) error { return c.ungate(ctx, pod, nil) }
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/nodefit"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/quota"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
@@ -36,7 +37,9 @@ type waiter struct {
 	since time.Time
 	gated bool
 	// invalid means that a claim is at fault, so free GPUs won't help.
-	invalid     bool
+	invalid bool
+	// overQuota means that more nodes won't help either.
+	overQuota   bool
 	followsPods bool
 
 	told   string
@@ -51,6 +54,7 @@ func (c *controller) wait(pod *corev1.Pod, why error, now time.Time) *waiter {
 		c.waiting[pod.UID] = w
 	}
 	_, w.invalid = errors.AsType[*placement.InvalidError](why)
+	_, w.overQuota = errors.AsType[*quota.ExceededError](why)
 	w.gated = isGated(pod)
 
 	message := strings.ReplaceAll(why.Error(), "\n", "; ")
@@ -72,7 +76,7 @@ func (c *controller) wait(pod *corev1.Pod, why error, now time.Time) *waiter {
 // autoscalers ignore gated ones. If the stock allocator found room for one, the
 // scheduler would keep trying to write what the admission policy refuses.
 func (c *controller) shouldShowToAutoscalers(p candidate, w *waiter, now time.Time) bool {
-	if !w.gated || w.invalid || len(p.unallocated) == 0 || c.MaxUngated == 0 {
+	if !w.gated || w.invalid || w.overQuota || len(p.unallocated) == 0 || c.MaxUngated == 0 {
 		return false
 	}
 	if left := c.UngateAfter - now.Sub(w.since); left > 0 {

@@ -37,8 +37,11 @@ func (c *controller) propose(e *entry, status *resourceapi.ResourceClaimStatus) 
 }
 
 // commit stores a pod's changes, up to the first that fails.
-func (c *controller) commit(ctx context.Context, pod *corev1.Pod, reason string, changes []change) error {
+func (c *controller) commit(ctx context.Context, pod *corev1.Pod, reason string, annotations map[string]string, changes []change) error {
 	err := c.clearVerdict(ctx, pod, reason)
+	if err == nil {
+		err = c.annotateUngated(ctx, pod, annotations)
+	}
 	for _, next := range changes {
 		if err == nil {
 			err = c.store(ctx, next)
@@ -160,12 +163,12 @@ func (c *controller) clearVerdict(ctx context.Context, pod *corev1.Pod, reason s
 		pod.ResourceVersion, corev1.PodScheduled, reason), "status")
 }
 
-func (c *controller) ungate(ctx context.Context, pod *corev1.Pod) error {
+func (c *controller) ungate(ctx context.Context, pod *corev1.Pod, annotations map[string]string) error {
 	if !isGated(pod) {
 		return nil
 	}
 	return c.patchPod(ctx, pod, fmt.Sprintf(
-		`{"metadata":{"uid":%q},"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, pod.UID, v1alpha1.SchedulingGate))
+		`{"metadata":%s,"spec":{"schedulingGates":[{"$patch":"delete","name":%q}]}}`, metadataPatch(pod, annotations), v1alpha1.SchedulingGate))
 }
 
 func (c *controller) patchPod(ctx context.Context, pod *corev1.Pod, patch string, subresources ...string) error {

@@ -29,7 +29,10 @@ type world struct {
 	// objects has everything, by kind, namespace and name.
 	objects map[types.UID]any
 	claims  []*resourceapi.ResourceClaim
+	quotas  []*corev1.ResourceQuota
 	skipped []manifest.Object
+	// refused has the pods that admission would not let in.
+	refused map[types.UID]error
 }
 
 func idOf(kind, namespace, name string) types.UID {
@@ -67,6 +70,7 @@ var kinds = map[string]struct {
 	"PersistentVolume":      {"v1", false, func() metav1.Object { return &corev1.PersistentVolume{} }},
 	"PersistentVolumeClaim": {"v1", true, func() metav1.Object { return &corev1.PersistentVolumeClaim{} }},
 	"Pod":                   {"v1", true, func() metav1.Object { return &corev1.Pod{} }},
+	"ResourceQuota":         {"v1", true, func() metav1.Object { return &corev1.ResourceQuota{} }},
 	"DeviceClass":           {resourceV1, false, func() metav1.Object { return &resourceapi.DeviceClass{} }},
 	"DeviceTaintRule":       {resourceV1, false, func() metav1.Object { return &resourceapi.DeviceTaintRule{} }},
 	"ResourceSlice":         {resourceV1, false, func() metav1.Object { return &resourceapi.ResourceSlice{} }},
@@ -77,13 +81,10 @@ var kinds = map[string]struct {
 const resourceV1 = "resource.k8s.io/v1"
 
 func load(objects []manifest.Object) (*world, error) {
-	w := &world{catalog: catalog.New(), objects: map[types.UID]any{}}
-	w.catalog.SetClass(&resourceapi.DeviceClass{
-		ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.DriverName},
-		Spec: resourceapi.DeviceClassSpec{Selectors: []resourceapi.DeviceSelector{
-			{CEL: &resourceapi.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", v1alpha1.DriverName)}},
-		}},
-	})
+	w := &world{catalog: catalog.New(), objects: map[types.UID]any{}, refused: map[types.UID]error{}}
+	for _, class := range slice.BuiltInClasses() {
+		w.catalog.SetClass(class)
+	}
 	for _, object := range objects {
 		kind, known := kinds[object.Kind]
 		if !known {
@@ -141,8 +142,11 @@ func (w *world) add(kind string, object metav1.Object) error {
 		}
 		w.nodes = append(w.nodes, typed)
 	case *corev1.Pod:
+		w.admit(typed)
 		applyPodDefaults(typed)
 		w.pods = append(w.pods, typed)
+	case *corev1.ResourceQuota:
+		w.quotas = append(w.quotas, typed)
 	case *resourceapi.ResourceClaim:
 		w.claims = append(w.claims, typed)
 	case *resourceapi.ResourceSlice:

@@ -14,6 +14,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/manifest"
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/quota"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
@@ -54,10 +55,13 @@ func Run(objects []manifest.Object, policy v1alpha1.Policy) (*Report, error) {
 	for _, claim := range w.claims {
 		cluster.SetAllocation(claim.UID, claim.Status.Allocation)
 	}
+	quotas := w.quotaLedger()
 	var pending []*corev1.Pod
 	for _, pod := range w.pods {
 		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			cluster.SetPod(pod, pod.Spec.NodeName)
+			if w.refused[pod.UID] == nil {
+				cluster.SetPod(pod, pod.Spec.NodeName)
+			}
 			if w.isPending(pod) {
 				pending = append(pending, pod)
 			}
@@ -69,7 +73,7 @@ func Run(objects []manifest.Object, policy v1alpha1.Policy) (*Report, error) {
 		if pod.Namespace != metav1.NamespaceDefault {
 			outcome.Namespace = pod.Namespace
 		}
-		if outcome.Node, outcome.Devices, err = w.place(cluster, pod); err != nil {
+		if outcome.Node, outcome.Devices, err = w.place(cluster, quotas, pod); err != nil {
 			outcome.Reason = err.Error()
 		}
 		report.Pods = append(report.Pods, outcome)
@@ -86,12 +90,12 @@ func (w *world) isPending(pod *corev1.Pod) bool {
 		slices.ContainsFunc(claims, func(claim *resourceapi.ResourceClaim) bool { return claim.Status.Allocation == nil })
 }
 
-func (w *world) place(cluster *placement.Cluster, pod *corev1.Pod) (string, []Device, error) {
+func (w *world) place(cluster *placement.Cluster, quotas *quota.Ledger, pod *corev1.Pod) (string, []Device, error) {
 	claims, err := w.claimsOf(pod)
 	if err != nil {
 		return "", nil, err
 	}
-	decision, err := cluster.Place(placement.Ask{Pod: pod, Claims: claims})
+	decision, err := quotas.Place(cluster, placement.Ask{Pod: pod, Claims: claims})
 	if err != nil {
 		return "", nil, err
 	}
@@ -101,6 +105,7 @@ func (w *world) place(cluster *placement.Cluster, pod *corev1.Pod) (string, []De
 		if grant := decision.Grants[claim.UID]; grant != nil {
 			claim.Status.Allocation = grant.Allocation(metav1.Time{})
 			cluster.SetAllocation(claim.UID, claim.Status.Allocation)
+			quotas.SetClaim(claim, claim.Status.Allocation, pod)
 		}
 		for result := range slice.Results(claim.Status.Allocation) {
 			devices = append(devices, w.describe(result))
@@ -123,6 +128,9 @@ func (w *world) describe(result resourceapi.DeviceRequestAllocationResult) Devic
 
 // claimsOf returns a pod's claims, and makes those of its templates afresh.
 func (w *world) claimsOf(pod *corev1.Pod) ([]*resourceapi.ResourceClaim, error) {
+	if err := w.refused[pod.UID]; err != nil {
+		return nil, err
+	}
 	var claims []*resourceapi.ResourceClaim
 	for _, reference := range pod.Spec.ResourceClaims {
 		var claim *resourceapi.ResourceClaim

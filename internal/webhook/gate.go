@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -10,45 +9,45 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	resourcelisters "k8s.io/client-go/listers/resource/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/demand"
+	"github.com/kerf-gpu/kerf/internal/translate"
 )
 
 type gate struct {
-	client    kubernetes.Interface
+	Config
 	templates resourcelisters.ResourceClaimTemplateLister
-	catalog   demand.Catalog
 }
 
 // review gates a pod only if it surely needs Kerf, so that no other pod ever
 // waits for the controller. One that is missed is allocated all the same.
 func (g gate) review(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
-	var pod corev1.Pod
-	if err := json.Unmarshal(request.Object.Raw, &pod); err != nil {
-		return nil, err
-	}
-	response := &admissionv1.AdmissionResponse{Allowed: true}
-	ours := corev1.PodSchedulingGate{Name: v1alpha1.SchedulingGate}
-	needsKerf := func(claim corev1.PodResourceClaim) bool { return g.isKerfs(g.specOf(ctx, request.Namespace, claim)) }
-	if pod.Spec.NodeName != "" || slices.Contains(pod.Spec.SchedulingGates, ours) || !slices.ContainsFunc(pod.Spec.ResourceClaims, needsKerf) {
-		return response, nil
-	}
-	var err error
-	response.PatchType = new(admissionv1.PatchTypeJSONPatch)
-	response.Patch, err = json.Marshal([]map[string]any{
-		{"op": "add", "path": "/spec/schedulingGates", "value": append(pod.Spec.SchedulingGates, ours)},
+	return mutate(request, func(pod *corev1.Pod) ([]string, error) {
+		needsKerf := func(claim corev1.PodResourceClaim) bool { return g.isKerfs(g.specOf(ctx, request.Namespace, claim)) }
+		if !slices.ContainsFunc(pod.Spec.ResourceClaims, needsKerf) {
+			return nil, nil
+		}
+		addGate(&pod.Spec)
+		g.optionsIn(request.Namespace).ReplaceScheduler(&pod.Spec)
+		return translate.UnreadVariables(&pod.Spec), nil
 	})
-	return response, err
+}
+
+// addGate leaves out a pod that has its node: the API server would refuse it.
+func addGate(spec *corev1.PodSpec) {
+	ours := corev1.PodSchedulingGate{Name: v1alpha1.SchedulingGate}
+	if spec.NodeName == "" && !slices.Contains(spec.SchedulingGates, ours) {
+		spec.SchedulingGates = append(spec.SchedulingGates, ours)
+	}
 }
 
 func (g gate) isKerfs(spec *resourceapi.ResourceClaimSpec) bool {
 	if spec == nil {
 		return false
 	}
-	claim, err := demand.Read(spec, "spec", g.catalog)
+	claim, err := demand.Read(spec, "spec", g.Catalog)
 	return claim != nil || isFault(err)
 }
 
@@ -58,7 +57,7 @@ func isFault(err error) bool {
 }
 
 func (g gate) specOf(ctx context.Context, namespace string, claim corev1.PodResourceClaim) *resourceapi.ResourceClaimSpec {
-	api := g.client.ResourceV1()
+	api := g.Client.ResourceV1()
 	if name := claim.ResourceClaimName; name != nil {
 		if found, err := api.ResourceClaims(namespace).Get(ctx, *name, metav1.GetOptions{}); err == nil {
 			return &found.Spec

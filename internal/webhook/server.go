@@ -1,4 +1,5 @@
-// Package webhook gates the pods that need Kerf, and refuses faulty claims.
+// Package webhook translates other tools' requests, gates the pods that need
+// Kerf, and refuses faulty claims.
 package webhook
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -17,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/internal/demand"
+	"github.com/kerf-gpu/kerf/internal/translate"
 )
 
 // The API server takes objects of up to 3 MiB, and an update sends two.
@@ -30,6 +33,13 @@ type Config struct {
 	// Name is that of the Service, of the Secret in Namespace, and of both
 	// webhook configurations.
 	Namespace, Name string
+
+	ReplacedSchedulers      []string
+	LimiterOptOutNamespaces []string
+}
+
+func (c Config) optionsIn(namespace string) translate.Options {
+	return translate.Options{ReplacedSchedulers: c.ReplacedSchedulers, MayDisableLimiter: slices.Contains(c.LimiterOptOutNamespaces, namespace)}
 }
 
 // Run serves until ctx ends. It calls ready once the API server can trust it.
@@ -39,14 +49,15 @@ func Run(ctx context.Context, config Config, ready func()) error {
 		return fmt.Errorf("serving the webhook: %w", err)
 	}
 	factory := informers.NewSharedInformerFactory(config.Client, 0)
-	gate := gate{config.Client, factory.Resource().V1().ResourceClaimTemplates().Lister(), config.Catalog}
+	gate := gate{config, factory.Resource().V1().ResourceClaimTemplates().Lister()}
 	factory.Start(ctx.Done())
 	certificates := &certificates{Config: config}
 	go certificates.keep(ctx, ready)
 
 	routes := http.NewServeMux()
+	routes.Handle("POST /translate", handler(translator{config}.review))
 	routes.Handle("POST /gate", handler(gate.review))
-	routes.Handle("POST /validate", handler(validator{config.Catalog}.review))
+	routes.Handle("POST /validate", handler(validator{config}.review))
 	server := &http.Server{
 		Handler:     routes,
 		TLSConfig:   &tls.Config{GetCertificate: certificates.current, MinVersion: tls.VersionTLS12},
@@ -61,7 +72,7 @@ func Run(ctx context.Context, config Config, ready func()) error {
 }
 
 // handler answers an admission request. Its error is a request that it could
-// not read, which the API server then lets through.
+// not read, and the webhook's failure policy then decides.
 type handler func(context.Context, *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error)
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -56,7 +56,7 @@ func TestReplicasShareACertificateAndRenewItWithoutAGap(t *testing.T) {
 func TestUnreadableReviewsAreRefused(t *testing.T) {
 	for _, body := range []string{"", "{}", `{"request": {"kind": {"kind": "Pod"}}}`, `{"request": {"uid": "` + strings.Repeat("x", maxBody) + `"}}`} {
 		response := httptest.NewRecorder()
-		handler(validator{catalog.New()}.review).ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
+		handler(validator{Config{Catalog: catalog.New()}}.review).ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)))
 		if response.Code != http.StatusBadRequest {
 			t.Errorf("%.50q: got %d", body, response.Code)
 		}

@@ -36,6 +36,14 @@ spec:
             - --default-policy={{ .Values.defaultPolicy }}
             - --max-ungated={{ .Values.controller.maxUngated | int }}
             - --ungate-after={{ .Values.controller.ungateAfter }}
+            {{- if (.Values.translation).enabled }}
+            {{- range .Values.translation.replacedSchedulers }}
+            - {{ print "--replaced-scheduler=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.limiterOptOutNamespaces }}
+            - {{ print "--limiter-opt-out-namespace=" . | quote }}
+            {{- end }}
             - --verbosity={{ .Values.verbosity | default 0 }}
           env:
             - name: POD_NAME
