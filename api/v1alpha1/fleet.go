@@ -23,11 +23,12 @@ type FleetNode struct {
 	// Replicas makes the nodes <name>-0, <name>-1 and so on.
 	Replicas *int `json:"replicas,omitempty"`
 	// CPU and Memory are unlimited when left out.
-	CPU    *resource.Quantity `json:"cpu,omitempty"`
-	Memory *resource.Quantity `json:"memory,omitempty"`
-	Labels map[string]string  `json:"labels,omitempty"`
-	Taints []corev1.Taint     `json:"taints,omitempty"`
-	GPUs   FleetGPUs          `json:"gpus,omitzero"`
+	CPU         *resource.Quantity `json:"cpu,omitempty"`
+	Memory      *resource.Quantity `json:"memory,omitempty"`
+	Labels      map[string]string  `json:"labels,omitempty"`
+	Annotations map[string]string  `json:"annotations,omitempty"`
+	Taints      []corev1.Taint     `json:"taints,omitempty"`
+	GPUs        FleetGPUs          `json:"gpus,omitzero"`
 	// Topology is the output of `nvidia-smi topo -m`. Without it every pair
 	// of GPUs is PHB.
 	Topology string `json:"topology,omitempty"`

@@ -75,6 +75,23 @@ const (
 	ReasonReleased     = "GPUsReleased"
 )
 
+// The reasons of the events that kerf-node puts on its node, and the last on pods.
+const (
+	ReasonInvalidSharingConfig = "InvalidSharingConfig"
+	ReasonSharingConfigIgnored = "SharingConfigIgnored"
+	ReasonSharingChangeWaits   = "SharingChangeWaits"
+	ReasonWaitingForMPS        = "WaitingForMPS"
+	ReasonLabellingFailed      = "LabellingFailed"
+	ReasonLimiterKept          = "LimiterKept"
+)
+
+// LabelMPS marks the nodes that need the MPS control daemon.
+const LabelMPS = "kerf.dev/mps"
+
+// AnnotationOwnLabels lists the labels of GPU Feature Discovery that kerf-node
+// has put on a node.
+const AnnotationOwnLabels = "kerf.dev/own-labels"
+
 // The variables that tell a container of its shares. Each is followed by "_"
 // and the position of the GPU within its claim.
 const (

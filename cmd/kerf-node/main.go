@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cdi"
@@ -22,12 +24,19 @@ type options struct {
 	node, kubeletDir, cdiDir, sysfsRoot, library, hook string
 	driverRoot, devRoot                                cdi.Root
 	slots                                              int64
+
+	sharingConfig, devicePluginConfig, devicePluginKey, mpsMemoryDir string
+	nodeLabels                                                       bool
+	optOutNamespaces                                                 cli.StringSlice
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "mps" {
+		os.Exit(runMPS(os.Args[1:]))
+	}
 	var o options
 	self, _ := os.Executable()
-	daemon.Main("kerf-node", "publish this node's GPUs and prepare claims on them", []cli.Flag{
+	daemon.Main("kerf-node", "publish this node's GPUs and prepare claims on them (`kerf-node mps` runs its MPS daemon)", []cli.Flag{
 		&cli.StringFlag{Name: "node-name", Required: true, EnvVars: []string{"NODE_NAME"}, Usage: "`name` of this node", Destination: &o.node},
 		&cli.StringFlag{Name: "driver-root", Value: "/", Usage: "`folder` with the NVIDIA driver's files", Destination: &o.driverRoot.Local},
 		&cli.StringFlag{Name: "host-driver-root", DefaultText: "--driver-root", Usage: "the same `folder` as the host sees it", Destination: &o.driverRoot.Host},
@@ -39,12 +48,23 @@ func main() {
 		&cli.StringFlag{Name: "limiter", Value: filepath.Join(filepath.Dir(self), "libkerf.so"), Usage: "`file` to inject", Destination: &o.library},
 		&cli.StringFlag{Name: "cdi-hook", Value: filepath.Join(filepath.Dir(self), "nvidia-cdi-hook"), Usage: "`file` to install on the host", Destination: &o.hook},
 		&cli.Int64Flag{Name: "slots", Value: v1alpha1.DefaultSlots, Usage: "`number` of tenants that a GPU takes", Destination: &o.slots},
+		&cli.StringFlag{Name: "sharing-config", Usage: "ConfigMap with a SharingConfig, as `namespace/name`", Destination: &o.sharingConfig},
+		&cli.StringFlag{Name: "device-plugin-config", Usage: "ConfigMap with the NVIDIA device plugin's files, as `namespace/name`", Destination: &o.devicePluginConfig},
+		&cli.StringFlag{Name: "device-plugin-config-key", Usage: "its `key` for a node whose label names none", Destination: &o.devicePluginKey},
+		&cli.StringFlag{Name: "mps-shm-dir", Value: "/dev/shm/kerf-mps", Usage: "the host's `folder` that the MPS daemon has as /dev/shm", Destination: &o.mpsMemoryDir},
+		&cli.BoolFlag{Name: "node-labels", Usage: "publish the labels of GPU Feature Discovery", Destination: &o.nodeLabels},
+		&cli.StringSliceFlag{Name: "limiter-opt-out-namespace", Usage: "`namespace` whose claims may set disableLimiter", Destination: &o.optOutNamespaces},
 	}, o.run)
 }
 
 func (o *options) run(ctx context.Context, process daemon.Process) error {
 	if o.slots < 1 {
 		return errors.New("--slots must be at least 1")
+	}
+	own, ownErr := configMapName("--sharing-config", o.sharingConfig)
+	devicePlugin, devicePluginErr := configMapName("--device-plugin-config", o.devicePluginConfig)
+	if err := errors.Join(ownErr, devicePluginErr); err != nil {
+		return err
 	}
 	o.driverRoot.Host = cmp.Or(o.driverRoot.Host, o.driverRoot.Local)
 	o.devRoot = cdi.Root{Local: cmp.Or(o.devRoot.Local, o.driverRoot.Local), Host: cmp.Or(o.devRoot.Host, o.devRoot.Local, o.driverRoot.Host)}
@@ -55,7 +75,17 @@ func (o *options) run(ctx context.Context, process daemon.Process) error {
 	driver := &discovery.Driver{Root: o.driverRoot.Local, SysfsRoot: o.sysfsRoot}
 	return plugin.Run(ctx, plugin.Config{
 		Client: process.Client, Node: o.node, Slots: o.slots, KubeletFolder: o.kubeletDir, Store: store,
-		Driver:   cdi.NVIDIA{DriverRoot: o.driverRoot, DevRoot: o.devRoot, HookPath: store.HookPath()},
-		Discover: driver.Discover,
+		Driver:          cdi.NVIDIA{DriverRoot: o.driverRoot, DevRoot: o.devRoot, HookPath: store.HookPath()},
+		Discover:        driver.Discover,
+		Sharing:         plugin.Sources{Own: own, DevicePlugin: devicePlugin, DevicePluginKey: o.devicePluginKey},
+		MPSMemoryFolder: o.mpsMemoryDir, NodeLabels: o.nodeLabels, LimiterOptOutNamespaces: o.optOutNamespaces.Value(),
 	}, process.Ready)
+}
+
+func configMapName(flag, value string) (cache.ObjectName, error) {
+	name, err := cache.ParseObjectName(value)
+	if value != "" && (err != nil || name.Namespace == "" || name.Name == "") {
+		return name, fmt.Errorf("%s: %q is not valid; write namespace/name", flag, value)
+	}
+	return name, nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cdi"
 	"github.com/kerf-gpu/kerf/internal/discovery"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/tenant"
 	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/simgpu"
 )
@@ -29,11 +31,15 @@ func TestDriverEditsNameHostPathsAndInsistOnDeviceNodes(t *testing.T) {
 	}
 	nodes, err := fleet.ReadFile(checkout.Path("demo/fleet.yaml"))
 	must(t, err)
-	root := t.TempDir()
+	root, partitioned := t.TempDir(), &nodes[0].Machine.GPUs[1]
+	partitioned.InMIGMode, partitioned.Instances = true, []gpu.Instance{{UUID: "MIG-a", Profile: "1g.5gb", GPUInstance: 2, MemoryMi: 4864}}
 	must(t, simgpu.Create(root, nodes[0].Machine, simgpu.Options{Minimal: true}))
 	machine, err := (&discovery.Driver{Root: root}).Discover(t.Context())
 	must(t, err)
 	driver := cdi.NVIDIA{DriverRoot: cdi.Root{Local: root, Host: "/opt/nvidia"}, DevRoot: cdi.Root{Local: root, Host: "/"}, HookPath: "/hook"}
+
+	// A process can load only one NVML, so this needs the same root.
+	t.Run("a MIG instance", func(t *testing.T) { checkInstance(t, driver, *partitioned) })
 
 	common, err := driver.Common()
 	must(t, err)
@@ -64,5 +70,22 @@ func TestDriverEditsNameHostPathsAndInsistOnDeviceNodes(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "nvidia-modprobe") {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func checkInstance(t *testing.T, driver cdi.NVIDIA, card gpu.GPU) {
+	instance := tenant.Instance{Parent: card.UUID, Profile: "1g.5gb", GPUInstance: 2}
+	edits, err := driver.Instance(instance)
+	must(t, err)
+	var got []string
+	for _, node := range edits.DeviceNodes {
+		got = append(got, node.HostPath)
+	}
+	if diff := cmp.Diff([]string{"/dev/nvidia1", "/dev/nvidia-caps/nvidia-cap156", "/dev/nvidia-caps/nvidia-cap157"}, got); diff != "" {
+		t.Error(diff)
+	}
+	must(t, os.Remove(filepath.Join(driver.DevRoot.Local, "dev/nvidia-caps/nvidia-cap157")))
+	if _, err := driver.Instance(instance); err == nil || !strings.Contains(err.Error(), "nvidia-cap157 is not under / yet") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
 
@@ -21,26 +23,33 @@ type DriverEdits interface {
 	Common() (specs.ContainerEdits, error)
 	// Device returns the device nodes of one GPU.
 	Device(uuid string) (specs.ContainerEdits, error)
+	// Instance returns the device nodes of one MIG instance.
+	Instance(tenant.Instance) (specs.ContainerEdits, error)
 }
 
 // DeviceID names the CDI device of a share.
 func DeviceID(share tenant.Share) string { return kind + "=" + share.ID }
 
 // Render returns the spec of a claim, with a device for each share.
-func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store) ([]byte, error) {
+// mpsMemory is the host's folder that the MPS daemon has as /dev/shm.
+func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store, mpsMemory string) ([]byte, error) {
 	common, err := driver.Common()
 	if err != nil {
 		return nil, err
 	}
 	spec := &specs.Spec{Kind: kind, ContainerEdits: common}
 	for _, share := range claim.Shares {
-		edits, err := driver.Device(share.GPU)
+		edits, err := deviceEdits(driver, share)
 		if err != nil {
 			return nil, err
 		}
 		if share.Limited {
 			edits.Mounts = append(edits.Mounts, limiterMounts(claim.UID, share, store)...)
-			edits.Env = append(edits.Env, environment(claim, share.GPU)...)
+			edits.Env = append(edits.Env, environment(claim, share)...)
+		}
+		if share.UnderMPS() {
+			edits.Mounts = append(edits.Mounts, bind(store.MPSFolder(), tenant.ContainerMPS, "rw"), bind(mpsMemory, "/dev/shm", "rw"))
+			edits.Env = append(edits.Env, mps.EnvPipeFolder+"="+tenant.ContainerMPS)
 		}
 		spec.Devices = append(spec.Devices, specs.Device{Name: share.ID, ContainerEdits: edits})
 	}
@@ -50,12 +59,20 @@ func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store) ([]byt
 	return json.MarshalIndent(spec, "", " ")
 }
 
+func deviceEdits(driver DriverEdits, share tenant.Share) (specs.ContainerEdits, error) {
+	if share.Instance != (tenant.Instance{}) {
+		return driver.Instance(share.Instance)
+	}
+	return driver.Device(share.GPU)
+}
+
+func bind(host, container, access string) *specs.Mount {
+	return &specs.Mount{HostPath: host, ContainerPath: container, Options: []string{access, "nosuid", "nodev", "bind"}}
+}
+
 // Files are mounted one by one, so a container keeps them if the host loses
 // them. LD_PRELOAD stays unset: musl would fail on it, and ignores ld.so.preload.
 func limiterMounts(claim string, share tenant.Share, store *tenant.Store) []*specs.Mount {
-	bind := func(host, container, access string) *specs.Mount {
-		return &specs.Mount{HostPath: host, ContainerPath: container, Options: []string{access, "nosuid", "nodev", "bind"}}
-	}
 	folder := path.Join(tenant.ContainerShares, share.ID)
 	return []*specs.Mount{
 		bind(store.LibraryPath(), tenant.ContainerLibrary, "ro"),
@@ -68,20 +85,24 @@ func limiterMounts(claim string, share tenant.Share, store *tenant.Store) []*spe
 
 // environment tells programs what the claim holds of one GPU. The limiter
 // doesn't read it.
-func environment(claim *tenant.Claim, uuid string) []string {
+func environment(claim *tenant.Claim, own tenant.Share) []string {
 	var gpus []string
-	var memory, cores int64
+	var memory, cores, threads int64
 	for _, share := range claim.Shares {
 		if !slices.Contains(gpus, share.GPU) {
 			gpus = append(gpus, share.GPU)
 		}
-		if share.GPU == uuid {
-			memory, cores = memory+share.MemoryMi, cores+share.Cores
+		if share.GPU == own.GPU {
+			memory, cores, threads = memory+share.MemoryMi, cores+share.Cores, threads+share.Threads()
 		}
 	}
-	position := slices.Index(gpus, uuid)
-	return []string{
+	position := slices.Index(gpus, own.GPU)
+	variables := []string{
 		fmt.Sprintf("%s_%d=%dm", v1alpha1.EnvMemoryLimit, position, memory),
 		fmt.Sprintf("%s_%d=%d", v1alpha1.EnvCoreLimit, position, cores),
 	}
+	if own.UnderMPS() {
+		variables = append(variables, fmt.Sprintf("%s=%d", mps.EnvThreads, min(threads, gpu.AllCores)))
+	}
+	return variables
 }

@@ -135,7 +135,7 @@ func nodeObject(name string, spec v1alpha1.FleetNode) *corev1.Node {
 		corev1.ResourcePods:             resource.MustParse("1000"),
 	}
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: maps.Clone(spec.Annotations)},
 		Spec:       corev1.NodeSpec{Taints: spec.Taints},
 		Status:     corev1.NodeStatus{Capacity: resources, Allocatable: resources},
 	}

@@ -75,3 +75,14 @@ func (o Offer) Admits(share, booked Share) bool {
 func (o Offer) KeepsCoreRules(share, booked Share) bool {
 	return booked.Cores < o.Bookable.Cores && (share.Cores < o.Bookable.Cores || booked == Share{})
 }
+
+// NeedsLimiter reports whether the tenant of a share must be held to it. Any
+// other amount than a replica's was promised before the GPU was time-sliced.
+func (o Offer) NeedsLimiter(share Share) bool {
+	if o.Mode == TimeSlicing && share.MemoryMi == o.Default().MemoryMi && share.Cores == 0 {
+		return false
+	}
+	// On an overbooked GPU, all the memory is not yet all of the GPU.
+	inCompany := o.Bookable.MemoryMi > o.Total.MemoryMi && share.Slots < o.Total.Slots
+	return inCompany || !share.Owns(o.Total)
+}

@@ -11,9 +11,14 @@ import (
 	"reflect"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
@@ -23,7 +28,11 @@ import (
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
 
-const upkeepInterval = 10 * time.Second
+const (
+	upkeepInterval = 10 * time.Second
+	// How soon a change of mode takes its next step.
+	reviewDelay = time.Second
+)
 
 // Config is what the plugin runs on.
 type Config struct {
@@ -34,6 +43,14 @@ type Config struct {
 	Store         *tenant.Store
 	Driver        cdi.DriverEdits
 	Discover      func(context.Context) (gpu.Machine, error)
+
+	Sharing Sources
+	// MPSMemoryFolder is the host's folder that the MPS daemon has as /dev/shm.
+	MPSMemoryFolder string
+	// NodeLabels has the labels of GPU Feature Discovery published.
+	NodeLabels bool
+	// LimiterOptOutNamespaces are those where disableLimiter counts.
+	LimiterOptOutNamespaces []string
 }
 
 // Folder is where the plugin keeps its socket and its store.
@@ -45,19 +62,27 @@ func Folder(kubeletFolder string) string {
 func Run(ctx context.Context, config Config, ready func()) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	claims, err := newClaims(config)
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: config.Client.CoreV1().Events(metav1.NamespaceAll)})
+	claims, err := newClaims(config, broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf-node", Host: config.Node}))
+	if err != nil {
+		return err
+	}
+	changed, freed := make(signal, 1), make(signal, 1)
+	offering, err := startOffering(ctx, claims, changed.send)
 	if err != nil {
 		return err
 	}
 	scanner := scanner{discover: config.Discover}
 	scanner.scan(ctx)
-	claims.setMachine(scanner.machine)
+	machine, _ := offering.review(ctx, scanner.machine, time.Now())
+	claims.setMachine(machine)
 	claims.upkeep(ctx, time.Now())
 
 	if err := os.MkdirAll(Folder(config.KubeletFolder), 0o700); err != nil {
 		return err
 	}
-	helper, err := kubeletplugin.Start(ctx, &driver{claims, fail},
+	helper, err := kubeletplugin.Start(ctx, &driver{claims, freed, fail},
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(config.Client),
 		kubeletplugin.NodeName(config.Node),
@@ -69,14 +94,14 @@ func Run(ctx context.Context, config Config, ready func()) error {
 		return fmt.Errorf("serving the kubelet under %s: %w", config.KubeletFolder, err)
 	}
 	defer helper.Stop()
-	publisher, err := StartPublisher(ctx, config.Client, config.Node, config.Slots, scanner.machine)
+	publisher, err := StartPublisher(ctx, config.Client, config.Node, config.Slots, machine)
 	if err != nil {
 		return err
 	}
 	defer publisher.Stop()
 	ready()
 
-	for ticks := time.Tick(upkeepInterval); ; {
+	for ticks, again := time.Tick(upkeepInterval), time.After(reviewDelay); ; {
 		select {
 		case <-ctx.Done():
 			if err := context.Cause(ctx); errors.Is(err, errFatal) {
@@ -84,12 +109,34 @@ func Run(ctx context.Context, config Config, ready func()) error {
 			}
 			return nil
 		case now := <-ticks:
-			if scanner.scan(ctx) {
-				claims.setMachine(scanner.machine)
-				publisher.Update(scanner.machine)
-			}
+			scanner.scan(ctx)
 			claims.upkeep(ctx, now)
+		case <-freed:
+			// The allocation outlasts the call by a moment.
+			again = time.After(reviewDelay)
+			continue
+		case <-changed:
+		case <-again:
 		}
+		next, soonAgain := offering.review(ctx, scanner.machine, time.Now())
+		if soonAgain {
+			again = time.After(reviewDelay)
+		}
+		if !reflect.DeepEqual(next, machine) {
+			machine = next
+			claims.setMachine(machine)
+			publisher.Update(machine)
+		}
+	}
+}
+
+// signal wakes the plugin's loop, and never blocks.
+type signal chan struct{}
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
 	}
 }
 
@@ -100,22 +147,20 @@ type scanner struct {
 	lastFault string
 }
 
-// scan reports whether the GPUs changed. After a failure the last ones stand.
-func (s *scanner) scan(ctx context.Context) bool {
+// scan lets the last GPUs stand after a failure.
+func (s *scanner) scan(ctx context.Context) {
 	machine, err := s.discover(ctx)
 	if err != nil {
 		if err.Error() != s.lastFault {
 			klog.FromContext(ctx).Info("Found no GPUs, and will keep looking", "reason", err)
 		}
 		s.lastFault = err.Error()
-		return false
+		return
 	}
-	if s.lastFault = ""; reflect.DeepEqual(machine, s.machine) {
-		return false
+	if s.lastFault = ""; !reflect.DeepEqual(machine, s.machine) {
+		klog.FromContext(ctx).Info("Found GPUs", "count", len(machine.GPUs), "driver", machine.DriverVersion)
+		s.machine = machine
 	}
-	klog.FromContext(ctx).Info("Found GPUs", "count", len(machine.GPUs), "driver", machine.DriverVersion)
-	s.machine = machine
-	return true
 }
 
 var errFatal = errors.New("can't serve the kubelet")
@@ -123,6 +168,7 @@ var errFatal = errors.New("can't serve the kubelet")
 // driver answers the kubelet.
 type driver struct {
 	claims *claims
+	freed  signal
 	fail   context.CancelCauseFunc
 }
 
@@ -140,6 +186,7 @@ func (d *driver) UnprepareResourceClaims(_ context.Context, claims []kubeletplug
 	for _, claim := range claims {
 		results[claim.UID] = d.claims.unprepare(string(claim.UID))
 	}
+	d.freed.send()
 	return results, nil
 }
 

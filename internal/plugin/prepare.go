@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +9,14 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cdi"
-	"github.com/kerf-gpu/kerf/internal/demand"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/slice"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
@@ -24,9 +24,10 @@ import (
 // claims is the claims prepared on this node. Their files are made from it.
 type claims struct {
 	Config
+	events record.EventRecorder
 
 	mutex    sync.Mutex
-	machine  gpu.Machine
+	devices  []gpu.Device
 	prepared map[string]*prepared
 	// damaged has the claims whose records could not be read, until recovered.
 	damaged   []string
@@ -42,12 +43,12 @@ type prepared struct {
 	goneSince time.Time
 }
 
-func newClaims(config Config) (*claims, error) {
+func newClaims(config Config, events record.EventRecorder) (*claims, error) {
 	records, damaged, err := config.Store.Load()
 	if err != nil {
 		return nil, fmt.Errorf("reading the prepared claims: %w", err)
 	}
-	c := &claims{Config: config, prepared: map[string]*prepared{}, damaged: damaged}
+	c := &claims{Config: config, events: events, prepared: map[string]*prepared{}, damaged: damaged}
 	for _, record := range records {
 		c.prepared[record.UID] = &prepared{Claim: record}
 	}
@@ -57,7 +58,7 @@ func newClaims(config Config) (*claims, error) {
 func (c *claims) setMachine(machine gpu.Machine) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.machine = machine
+	c.devices = machine.Devices()
 }
 
 func (c *claims) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
@@ -73,6 +74,9 @@ func (c *claims) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 	if err := c.checkRoom(record); err != nil {
 		c.nextAudit = time.Time{}
 		return nil, err
+	}
+	if c.prepared[record.UID] == nil && slices.ContainsFunc(record.Shares, tenant.Share.UnderMPS) && !mps.Serves(c.Store.MPSFolder()) {
+		return nil, fmt.Errorf("claim %s needs the MPS control daemon, which is not running; see the kerf-mps pod of node %s", claim.Name, c.Node)
 	}
 	next := &prepared{Claim: record}
 	if err := errors.Join(c.Store.EnsurePrograms(), c.ensureFiles(next)); err != nil {
@@ -102,7 +106,7 @@ func (c *claims) unprepare(uid string) error {
 
 func (c *claims) ensureFiles(claim *prepared) (err error) {
 	if claim.spec == nil {
-		if claim.spec, err = cdi.Render(claim.Claim, c.Driver, c.Store); err != nil {
+		if claim.spec, err = cdi.Render(claim.Claim, c.Driver, c.Store, c.MPSMemoryFolder); err != nil {
 			return err
 		}
 	}
@@ -128,24 +132,15 @@ func (c *claims) resolve(claim *resourceapi.ResourceClaim) (*tenant.Claim, error
 			return nil, fmt.Errorf("claim %s is allocated on node %s, not on %s", claim.Name, result.Pool, c.Node)
 		}
 		id := ids[len(record.Shares)]
-		card, err := c.cardOf(record.UID, id, result.Device)
+		device, err := c.deviceOf(record.UID, id, result.Device)
 		if err != nil {
 			return nil, err
 		}
-		config, err := demand.AllocatedConfig(claim.Status.Allocation, result.Request)
+		share, err := c.shareOf(claim, result, id, device)
 		if err != nil {
 			return nil, err
 		}
-		amount, capacity := slice.Consumed(result), slice.Capacity(card, c.Slots)
-		if amount == slice.Exclusive {
-			amount = capacity
-		}
-		record.Shares = append(record.Shares, tenant.Share{
-			ID: id, GPU: card.UUID, MemoryMi: amount.MemoryMi, Cores: amount.Cores, Slots: amount.Slots,
-			Limited:    !ptr.Deref(result.AdminAccess, false) && !amount.Owns(capacity),
-			CorePolicy: string(cmp.Or(config.CorePolicy, v1alpha1.CorePolicyCap)),
-			Priority:   ptr.Deref(config.Priority, v1alpha1.DefaultPriority),
-		})
+		record.Shares = append(record.Shares, share)
 	}
 	if len(record.Shares) == 0 {
 		return nil, fmt.Errorf("claim %s has no devices of %s", claim.Name, v1alpha1.DriverName)
@@ -153,30 +148,29 @@ func (c *claims) resolve(claim *resourceapi.ResourceClaim) (*tenant.Claim, error
 	return record, nil
 }
 
-// cardOf finds a share's GPU. One that is prepared stays on its card even if
-// the indexes have shifted.
-func (c *claims) cardOf(claim, shareID, device string) (gpu.GPU, error) {
-	matches := func(card gpu.GPU) bool { return slice.DeviceName(card.Index) == device }
+// deviceOf finds a share's device. One that is prepared stays on its card even
+// if the indexes have shifted.
+func (c *claims) deviceOf(claim, shareID, name string) (gpu.Device, error) {
 	if known := c.prepared[claim]; known != nil {
 		for _, share := range known.Shares {
-			if _, present := c.card(share.GPU); present && share.ID == shareID {
-				matches = func(card gpu.GPU) bool { return card.UUID == share.GPU }
+			if device, present := c.device(share.GPU); present && share.ID == shareID {
+				return device, nil
 			}
 		}
 	}
-	at := slices.IndexFunc(c.machine.GPUs, matches)
+	at := slices.IndexFunc(c.devices, func(device gpu.Device) bool { return slice.NameOf(device) == name })
 	if at < 0 {
-		return gpu.GPU{}, fmt.Errorf("node %s has no %s at the moment", c.Node, device)
+		return gpu.Device{}, fmt.Errorf("node %s has no %s at the moment", c.Node, name)
 	}
-	return c.machine.GPUs[at], nil
+	return c.devices[at], nil
 }
 
-func (c *claims) card(uuid string) (gpu.GPU, bool) {
-	at := slices.IndexFunc(c.machine.GPUs, func(card gpu.GPU) bool { return card.UUID == uuid })
+func (c *claims) device(uuid string) (gpu.Device, bool) {
+	at := slices.IndexFunc(c.devices, func(device gpu.Device) bool { return device.UUID == uuid })
 	if at < 0 {
-		return gpu.GPU{}, false
+		return gpu.Device{}, false
 	}
-	return c.machine.GPUs[at], true
+	return c.devices[at], true
 }
 
 // checkRoom is the last defence against overbooking. The kubelet tries again,
@@ -194,12 +188,12 @@ func (c *claims) checkRoom(claim *tenant.Claim) error {
 		}
 	}
 	for _, share := range claim.Shares {
-		card, _ := c.card(share.GPU)
-		capacity, before := slice.Capacity(card, c.Slots), booked[share.GPU]
+		device, _ := c.device(share.GPU)
+		offer, before := c.offerOf(device), booked[share.GPU]
 		booked[share.GPU] = before.Plus(share.Amount())
-		if share.Amount() != (gpu.Share{}) && !booked[share.GPU].Within(capacity) {
+		if share.Amount() != (gpu.Share{}) && (!share.Amount().Within(offer.Total) || !booked[share.GPU].Within(offer.Bookable)) {
 			return fmt.Errorf("claim %s would overbook %s: it needs %s, and %d of %d slots with %s of %s are in use",
-				claim.Name, slice.DeviceName(card.Index), share.Amount(), before.Slots, capacity.Slots, before, capacity)
+				claim.Name, slice.NameOf(device), share.Amount(), before.Slots, offer.Total.Slots, before, offer.Bookable)
 		}
 	}
 	return nil

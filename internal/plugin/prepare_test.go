@@ -17,6 +17,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/yaml"
 	cdiapi "tags.cncf.io/container-device-interface/pkg/cdi"
 	"tags.cncf.io/container-device-interface/specs-go"
@@ -39,31 +40,38 @@ func (*driverEdits) Device(uuid string) (specs.ContainerEdits, error) {
 	return specs.ContainerEdits{Env: []string{uuid + "=1"}}, nil
 }
 
+func (*driverEdits) Instance(instance tenant.Instance) (specs.ContainerEdits, error) {
+	return specs.ContainerEdits{Env: []string{fmt.Sprintf("INSTANCE=%v", instance)}}, nil
+}
+
 type node struct {
 	*testing.T
 	*claims
-	root   string
-	driver *driverEdits
+	root     string
+	driver   *driverEdits
+	recorder *record.FakeRecorder
 }
+
+var twoGPUs = gpu.Machine{GPUs: []gpu.GPU{{Index: 0, UUID: "GPU-a", MemoryMi: 16384}, {Index: 1, UUID: "GPU-b", MemoryMi: 16384}}}
 
 func newNode(t *testing.T) *node {
 	t.Helper()
-	n := &node{T: t, root: t.TempDir(), driver: &driverEdits{}}
+	n := &node{T: t, root: t.TempDir(), driver: &driverEdits{}, recorder: record.NewFakeRecorder(100)}
 	programs := t.TempDir()
 	library, hook := filepath.Join(programs, "libkerf.so"), filepath.Join(programs, "hook")
 	must(t, errors.Join(os.WriteFile(library, []byte("library"), 0o755), os.WriteFile(hook, []byte("hook"), 0o755)))
 	store, err := tenant.NewStore(filepath.Join(n.root, "plugin"), filepath.Join(n.root, "cdi"), library, hook)
 	must(t, err)
-	n.claims = &claims{Config: Config{Client: fake.NewClientset(), Node: "here", Slots: 10, Store: store, Driver: n.driver}}
+	n.claims = &claims{Config: Config{Client: fake.NewClientset(), Node: "here", Slots: 10, Store: store, Driver: n.driver, MPSMemoryFolder: t.TempDir()}}
 	n.restart()
 	return n
 }
 
 func (n *node) restart() {
 	var err error
-	n.claims, err = newClaims(n.Config)
+	n.claims, err = newClaims(n.Config, n.recorder)
 	must(n.T, err)
-	n.setMachine(gpu.Machine{GPUs: []gpu.GPU{{Index: 0, UUID: "GPU-a", MemoryMi: 16384}, {Index: 1, UUID: "GPU-b", MemoryMi: 16384}}})
+	n.setMachine(twoGPUs)
 	n.upkeep(n.Context(), time.Now())
 }
 

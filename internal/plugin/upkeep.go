@@ -36,7 +36,7 @@ func (c *claims) upkeep(ctx context.Context, now time.Time) {
 func (c *claims) repair(ctx context.Context) error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if len(c.machine.GPUs) == 0 {
+	if len(c.devices) == 0 {
 		return nil
 	}
 	errs := []error{c.recoverOnce(ctx), c.Store.EnsurePrograms()}
@@ -55,7 +55,7 @@ func (c *claims) repair(ctx context.Context) error {
 // recoverOnce rebuilds the records that were lost or damaged while kerf-node
 // was down. The kubelet won't ask for those claims again.
 func (c *claims) recoverOnce(ctx context.Context) error {
-	if c.recovered || len(c.machine.GPUs) == 0 {
+	if c.recovered || len(c.devices) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)

@@ -28,11 +28,6 @@ func NameOf(device gpu.Device) string {
 	return fmt.Sprintf("%s-mig-%d-%d", DeviceName(device.Card.Index), device.GPUInstance, device.ComputeInstance)
 }
 
-// Capacity is all that a GPU offers.
-func Capacity(card gpu.GPU, slots int64) gpu.Share {
-	return gpu.Share{MemoryMi: card.MemoryMi, Cores: gpu.AllCores, Slots: slots}
-}
-
 // Build returns the slices of a node's pool. Each leaves room for taints.
 // slots is for the GPUs whose sharing names none.
 func Build(node string, machine gpu.Machine, slots int64) []*resourceapi.ResourceSlice {

@@ -21,6 +21,7 @@ const (
 	ContainerLibrary = "/.kerf/libkerf.so"
 	ContainerShares  = "/.kerf/shares"
 	ContainerGPUs    = "/.kerf/gpus"
+	ContainerMPS     = "/.kerf/mps"
 )
 
 const specPrefix = v1alpha1.DriverName + "-share_"
@@ -77,6 +78,9 @@ func (s *Store) StatePath(claim, share string) string {
 
 // GPUFolder has the state files of all the shares of a GPU, for each to read.
 func (s *Store) GPUFolder(uuid string) string { return filepath.Join(s.folder, "gpus", uuid) }
+
+// MPSFolder is where the MPS control daemon has its pipes.
+func (s *Store) MPSFolder() string { return filepath.Join(s.folder, "mps") }
 
 func (s *Store) claimFolder(uid string) string { return filepath.Join(s.folder, "claims", uid) }
 func (s *Store) recordPath(uid string) string  { return filepath.Join(s.claimFolder(uid), "claim.json") }

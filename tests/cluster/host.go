@@ -39,7 +39,8 @@ func prepareMounts() error {
 	if err := mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC); err != nil || !HasKubelet() {
 		return err
 	}
-	errs := []error{mount("tmpfs", "/run", "tmpfs", 0), mount("tmpfs", "/var/log", "tmpfs", 0), mount("tmpfs", "/var/lib", "tmpfs", 0)}
+	errs := []error{mount("tmpfs", "/run", "tmpfs", 0), mount("tmpfs", "/var/log", "tmpfs", 0), mount("tmpfs", "/var/lib", "tmpfs", 0),
+		mount("tmpfs", "/dev/shm", "tmpfs", 0)}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func prepareMounts() error {
 	}
 	for _, path := range []string{os.Getenv(toolsVariable), os.Getenv(folderVariable), checkout.Path()} {
 		if _, err := os.Stat(path); err != nil {
-			errs = append(errs, fmt.Errorf("keep the source tree, KERF_CACHE and TMPDIR out of /run, /var/lib and /var/log: %w", err))
+			errs = append(errs, fmt.Errorf("keep the source tree, KERF_CACHE and TMPDIR out of /run, /dev/shm, /var/lib and /var/log: %w", err))
 		}
 	}
 	return errors.Join(append(errs, mount("", "/", "", unix.MS_REC|unix.MS_SHARED))...)

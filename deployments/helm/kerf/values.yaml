@@ -19,8 +19,32 @@ kubeletDir: /var/lib/kubelet
 # Where the container runtime reads CDI specs.
 cdiDir: /var/run/cdi
 
-# How many tenants one GPU takes.
+# How many tenants one GPU takes, unless its rule says otherwise.
 slots: 10
+
+# How each GPU is shared: by the first rule that matches it, or else by the
+# device plugin's file, or else with the limiter. See docs/sharing.md.
+sharing:
+  # - {nodeSelector: {pool: notebooks}, products: [T4], mode: TimeSlicing, replicas: 4}
+  # - {indexes: [0], mode: Exclusive}
+  rules: []
+  # An existing ConfigMap with the NVIDIA device plugin's config files.
+  devicePluginConfig:
+    name: ""
+    # For nodes without the label nvidia.com/device-plugin.config.
+    key: ""
+    # Default: the release's.
+    namespace: ""
+
+# Publishes the labels of GPU Feature Discovery on nodes where it doesn't run.
+nodeLabels: true
+
+# The MPS control daemon runs only on nodes that have a GPU in that mode.
+mps:
+  # A folder on a tmpfs, which it and its clients get as /dev/shm.
+  shmDir: /dev/shm/kerf-mps
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
 
 # The namespaces whose pods may switch the limiter off.
 limiterOptOutNamespaces: []

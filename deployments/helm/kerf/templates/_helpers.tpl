@@ -72,3 +72,8 @@ spec:
   policyName: {{ $name }}
   validationActions: [Deny]
 {{- end }}
+
+{{/* `helm upgrade --reuse-values` leaves out the values that an older chart lacked. */}}
+{{- define "kerf.mpsShmDir" -}}
+{{ (.Values.mps).shmDir | default "/dev/shm/kerf-mps" }}
+{{- end }}

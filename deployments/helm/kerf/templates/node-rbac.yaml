@@ -7,8 +7,10 @@ metadata:
   {{- include "kerf.labels" . | nindent 2 }}
 rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [get, list, watch, create, update, delete]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  # Listed to see that a GPU is free before its mode changes.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   # To rebuild lost records from the claims of the node's pods.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
@@ -35,3 +37,35 @@ spec:
       reason: Forbidden
 ---
 {{ include "kerf.binding" (list . "kerf-own-slices") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kerf-own-labels
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: from-kerf-node
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-node"
+  variables:
+    {{- range list "labels" "annotations" }}
+    # The keys that are added, changed or removed.
+    - name: {{ . }}
+      expression: >-
+        object.metadata.?{{ . }}.orValue({}).filter(key, oldObject.metadata.?{{ . }}[?key] != object.metadata.?{{ . }}[?key]) +
+        oldObject.metadata.?{{ . }}.orValue({}).filter(key, !object.metadata.?{{ . }}[?key].hasValue())
+    {{- end }}
+  validations:
+    - expression: >-
+        object.metadata.name in request.userInfo.extra[?"authentication.kubernetes.io/node-name"].orValue([]) &&
+        object.?spec == oldObject.?spec && object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences &&
+        variables.annotations.all(key, key == "kerf.dev/own-labels") &&
+        variables.labels.all(key, key.startsWith("nvidia.com/") || key in ["kerf.dev/mps", "feature.node.kubernetes.io/pci-10de.present"])
+      message: kerf-node may write only the GPU labels of its own node
+      reason: Forbidden
+---
+{{ include "kerf.binding" (list . "kerf-own-labels") }}

@@ -1,5 +1,6 @@
 {{- $devRoot := .Values.devRoot | default .Values.driverRoot }}
 {{- $kubelet := clean .Values.kubeletDir }}
+{{- $plugin := (.Values.sharing).devicePluginConfig | default dict }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -30,6 +31,16 @@ spec:
             - --kubelet-dir={{ $kubelet }}
             - --cdi-dir=/host/cdi
             - --slots={{ .Values.slots }}
+            - --sharing-config={{ .Release.Namespace }}/kerf-sharing
+            {{- if $plugin.name }}
+            - --device-plugin-config={{ $plugin.namespace | default .Release.Namespace }}/{{ $plugin.name }}
+            - {{ printf "--device-plugin-config-key=%s" ($plugin.key | default "") | quote }}
+            {{- end }}
+            - --mps-shm-dir={{ include "kerf.mpsShmDir" . }}
+            - --node-labels={{ .Values.nodeLabels | default false }}
+            {{- range .Values.limiterOptOutNamespaces }}
+            - --limiter-opt-out-namespace={{ . }}
+            {{- end }}
             - --verbosity={{ .Values.verbosity | default 0 }}
           env:
             - name: NODE_NAME

@@ -1,0 +1,45 @@
+{{- $scheduling := deepCopy .Values.node }}
+{{- $_ := set $scheduling "nodeSelector" (merge (dict "kerf.dev/mps" "true") (.Values.node.nodeSelector | default dict)) }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: kerf-mps
+  namespace: {{ .Release.Namespace }}
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "kerf.selector" "mps" | nindent 6 }}
+  # Its clients end with it, so an upgrade leaves running daemons alone.
+  updateStrategy: {type: OnDelete}
+  template:
+    metadata:
+      labels:
+        {{- include "kerf.selector" "mps" | nindent 8 }}
+    spec:
+      automountServiceAccountToken: false
+      # The MPS server knows itself and its clients by their PIDs on the host.
+      hostPID: true
+      {{- include "kerf.scheduling" (list . $scheduling) | nindent 6 }}
+      containers:
+        - name: mps
+          {{- include "kerf.image" . | nindent 10 }}
+          command: [kerf-node, mps]
+          args: [--driver-root=/host/driver, --pipe-dir=/.kerf/mps, --work-dir=/var/log/nvidia-mps]
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+          resources: {{ toJson ((.Values.mps).resources | default dict) }}
+          securityContext:
+            # The server opens the GPUs' device nodes.
+            privileged: true
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: driver, mountPath: /host/driver, readOnly: true, mountPropagation: HostToContainer}
+            - {name: pipes, mountPath: /.kerf/mps}
+            - {name: shm, mountPath: /dev/shm}
+            - {name: work, mountPath: /var/log/nvidia-mps}
+      volumes:
+        - {name: driver, hostPath: {path: {{ .Values.driverRoot | quote }}, type: Directory}}
+        - {name: pipes, hostPath: {path: {{ printf "%s/plugins/gpu.kerf.dev/mps" (clean .Values.kubeletDir) | quote }}, type: DirectoryOrCreate}}
+        - {name: shm, hostPath: {path: {{ include "kerf.mpsShmDir" . | quote }}, type: DirectoryOrCreate}}
+        - {name: work, emptyDir: {}}

@@ -1,0 +1,154 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/mps"
+	"github.com/kerf-gpu/kerf/internal/nodelabel"
+	"github.com/kerf-gpu/kerf/internal/slice"
+)
+
+// offering decides what the node offers, from its GPUs and its settings, and
+// tells the administrator where that is not what was asked.
+type offering struct {
+	*modes
+	settings *settings
+	// A notice is given once, for as long as it holds.
+	told, notices []notice
+}
+
+type notice struct{ kind, reason, message string }
+
+// startOffering calls changed whenever the settings may have.
+func startOffering(ctx context.Context, claims *claims, changed func()) (*offering, error) {
+	settings, err := watchSettings(ctx, claims.Config, changed)
+	if err != nil {
+		return nil, err
+	}
+	modes, err := recallModes(ctx, claims)
+	return &offering{modes: modes, settings: settings}, err
+}
+
+func (o *offering) note(kind, reason, format string, args ...any) {
+	if added := (notice{kind, reason, fmt.Sprintf(format, args...)}); !slices.Contains(o.notices, added) {
+		o.notices = append(o.notices, added)
+	}
+}
+
+// review returns the machine to publish, and whether a device is withheld for
+// something that no watch will tell of.
+func (o *offering) review(ctx context.Context, found gpu.Machine, now time.Time) (machine gpu.Machine, soonAgain bool) {
+	if len(found.GPUs) == 0 {
+		// The labels stay: a driver's own DaemonSet may select on them.
+		return found, false
+	}
+	node := o.settings.node()
+	var nodeLabels map[string]string
+	if node != nil {
+		nodeLabels = node.Labels
+	}
+	wanted := o.wanted(found, nodeLabels)
+	waiting, err := o.advance(ctx, found.Devices(), wanted, now)
+	if err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Changing how GPUs are shared")
+	}
+	for _, device := range waiting {
+		o.note(corev1.EventTypeNormal, v1alpha1.ReasonSharingChangeWaits, "%s stays %s until it is free, and then becomes %s",
+			slice.NameOf(device), describe(o.inForce[device.UUID]), describe(wanted[device.UUID]))
+	}
+	machine = o.apply(found)
+	needsMPS, awaitsMPS := o.awaitMPS(machine)
+	if node != nil {
+		o.label(ctx, node, machine, needsMPS)
+	}
+	o.tell(ctx)
+	return machine, awaitsMPS || (len(o.withdrawn) > 0 && err == nil)
+}
+
+// wanted is empty while the config is not valid.
+func (o *offering) wanted(machine gpu.Machine, nodeLabels map[string]string) map[string]gpu.Sharing {
+	rules, warnings, err := o.settings.rules(nodeLabels)
+	if err != nil {
+		o.note(corev1.EventTypeWarning, v1alpha1.ReasonInvalidSharingConfig, "%v; GPUs keep their modes, and those with none yet are not offered", err)
+		return nil
+	}
+	for _, warning := range warnings {
+		o.note(corev1.EventTypeWarning, v1alpha1.ReasonSharingConfigIgnored, "%s", warning)
+	}
+	wanted := map[string]gpu.Sharing{}
+	for _, device := range machine.Devices() {
+		sharing, err := rules.For(nodeLabels, device)
+		if err != nil {
+			o.note(corev1.EventTypeWarning, v1alpha1.ReasonSharingConfigIgnored, "%s gets the default mode: %v", slice.NameOf(device), err)
+		}
+		wanted[device.UUID] = sharing.WithDefaults(o.Slots)
+	}
+	return wanted
+}
+
+// awaitMPS withholds the idle MPS GPUs while there is no daemon, so that their
+// pods go elsewhere or wait.
+func (o *offering) awaitMPS(machine gpu.Machine) (needed, awaited bool) {
+	tenancies := o.tenancies()
+	for _, terms := range tenancies {
+		needed = needed || terms.Mode == v1alpha1.SharingModeMPS
+	}
+	for _, device := range machine.Devices() {
+		if device.Sharing.Mode != gpu.MPS {
+			continue
+		}
+		needed = true
+		if _, busy := tenancies[device.UUID]; !busy && !mps.Serves(o.Store.MPSFolder()) {
+			machine.Withheld[device.UUID], awaited = true, true
+			o.note(corev1.EventTypeNormal, v1alpha1.ReasonWaitingForMPS, "GPUs in the mode MPS are offered once the node's kerf-mps pod serves")
+		}
+	}
+	return needed, awaited
+}
+
+func (o *offering) label(ctx context.Context, node *corev1.Node, machine gpu.Machine, needsMPS bool) {
+	var discovery map[string]string
+	if o.NodeLabels {
+		discovery = nodelabel.Discovery(machine)
+	}
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	if err := nodelabel.Sync(ctx, o.Client, node, discovery, needsMPS); err != nil {
+		o.note(corev1.EventTypeWarning, v1alpha1.ReasonLabellingFailed, "can't label the node: %v", err)
+	}
+}
+
+func (o *offering) tell(ctx context.Context) {
+	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: o.Node}
+	if node := o.settings.node(); node != nil {
+		reference.UID = node.UID
+	}
+	for _, notice := range o.notices {
+		if !slices.Contains(o.told, notice) {
+			klog.FromContext(ctx).Info(notice.message, "reason", notice.reason)
+			o.events.Event(reference, notice.kind, notice.reason, notice.message)
+		}
+	}
+	o.told, o.notices = o.notices, nil
+}
+
+func describe(sharing gpu.Sharing) string {
+	switch name := slice.ModeName(sharing.Mode); {
+	case sharing.Mode.HasOneTenant():
+		return name
+	case sharing.Mode.HasReplicas():
+		return fmt.Sprintf("%s (%d replicas, renameByDefault %t, failRequestsGreaterThanOne %t)",
+			name, sharing.Slots, sharing.RenameByDefault, sharing.FailRequestsGreaterThanOne)
+	default:
+		return fmt.Sprintf("%s (%d slots, %d%% of memory and %d%% of cores bookable)",
+			name, sharing.Slots, sharing.BookableMemoryPercent, sharing.BookableCoresPercent)
+	}
+}
