@@ -17,7 +17,11 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-const maxCount = resourceapi.AllocationResultsMaxSize
+const (
+	maxCount = resourceapi.AllocationResultsMaxSize
+	// More than a node can give, and few enough to arrange quickly.
+	maxPodCount = 128
+)
 
 // ask is what one container wants, whichever tool it asked.
 type ask struct {
@@ -61,7 +65,7 @@ type askReader struct {
 
 // readAsks returns what the containers of a record want.
 func readAsks(r record) (asks []*ask, warnings []string, err error) {
-	annotated := false
+	annotated, total := false, 0
 	for _, container := range r.Containers {
 		reader := &askReader{containerRecord: container}
 		var annotations map[string]string
@@ -69,7 +73,7 @@ func readAsks(r record) (asks []*ask, warnings []string, err error) {
 			annotated, annotations = true, r.Annotations
 		}
 		if found := reader.read(annotations); found.count > 0 {
-			asks = append(asks, &found)
+			asks, total = append(asks, &found), total+found.count
 		}
 		for _, fault := range reader.faults {
 			err = errors.Join(err, inContainer(container.Name, fault))
@@ -77,6 +81,9 @@ func readAsks(r record) (asks []*ask, warnings []string, err error) {
 		for _, warning := range reader.warnings {
 			warnings = append(warnings, fmt.Sprintf("container %q: %s", container.Name, warning))
 		}
+	}
+	if total > maxPodCount {
+		err = errors.Join(err, fmt.Errorf("the containers ask for %d GPUs in all; divide them among pods that ask for up to %d", total, maxPodCount))
 	}
 	switch sized := r.Annotations[kaiFraction] != "" || r.Annotations[kaiMemory] != ""; {
 	case sized && !annotated:
@@ -218,7 +225,7 @@ func (r *askReader) kai(annotations map[string]string) (string, ask) {
 		return "", ask{}
 	}
 	name, a := "annotation "+key, ask{stock: GPU, count: 1}
-	switch value, err := resource.ParseQuantity(strings.TrimSpace(annotations[key])); {
+	switch value, err := parseQuantity(annotations[key]); {
 	case key == kaiFraction && err != nil:
 		r.fail(fmt.Errorf("%s: %q is not a number; write a fraction of one GPU like \"0.5\"", name, annotations[key]))
 	case key == kaiFraction:

@@ -18,6 +18,7 @@ import (
 
 const (
 	byUUID = v1alpha1.DriverName + "/" + v1alpha1.AttributeUUID
+	byMode = v1alpha1.DriverName + "/" + v1alpha1.AttributeSharingMode
 	byNUMA = resourceapi.FullyQualifiedName(deviceattribute.StandardDeviceAttributeNUMANode)
 )
 
@@ -148,20 +149,31 @@ func (c *claim) constraints(asks []*ask) []resourceapi.DeviceConstraint {
 	for _, a := range asks {
 		oneOfEachSeat := slices.CompactFunc(c.requestsOf(a), func(x, y *request) bool { return x.seat == y.seat })
 		add(apart, oneOfEachSeat)
-		if len(oneOfEachSeat) == 0 || !c.bindsToNUMA(a) {
-			continue
+		if c.bindsToNUMA(a) {
+			constraints = append(constraints, matching(byNUMA, oneOfEachSeat, func(o option) bool { return !o.withoutNUMA })...)
 		}
-		near := resourceapi.DeviceConstraint{MatchAttribute: new(byNUMA)}
-		for _, r := range oneOfEachSeat {
-			for _, o := range r.options {
-				if !o.withoutNUMA {
-					near.Requests = append(near.Requests, r.reference(o))
-				}
-			}
+		// A client of MPS sees no GPU that is in another mode.
+		if a.count > 1 {
+			constraints = append(constraints, matching(byMode, oneOfEachSeat, func(o option) bool { return o.admitsMPS })...)
 		}
-		constraints = append(constraints, near)
 	}
 	return constraints
+}
+
+// matching returns no constraint for no options, since that would mean all.
+func matching(attribute resourceapi.FullyQualifiedName, requests []*request, applies func(option) bool) []resourceapi.DeviceConstraint {
+	var references []string
+	for _, r := range requests {
+		for _, o := range r.options {
+			if applies(o) {
+				references = append(references, r.reference(o))
+			}
+		}
+	}
+	if len(references) == 0 {
+		return nil
+	}
+	return []resourceapi.DeviceConstraint{{MatchAttribute: &attribute, Requests: references}}
 }
 
 // configs has one entry for all the options that are configured alike.

@@ -19,6 +19,8 @@ type option struct {
 	amount
 	// withoutNUMA takes GPUs whose machine tells of no NUMA nodes.
 	withoutNUMA bool
+	// admitsMPS says that GPUs in that mode are among those selected.
+	admitsMPS bool
 }
 
 // options returns the ways to give a piece of some stock, best first.
@@ -59,13 +61,14 @@ func share(name string, a amount, selectors ...string) option {
 		modes = append(modes, v1alpha1.SharingModeExclusive)
 	}
 	// Without cores, MPS would give it only a replica's threads.
-	if a.cores > 0 && a.cores < gpu.AllCores {
+	admitsMPS := a.cores > 0 && a.cores < gpu.AllCores
+	if admitsMPS {
 		modes = append(modes, v1alpha1.SharingModeMPS)
 	}
 	if a == wholeGPU {
 		a.percent = 0
 	}
-	return option{name: name, class: v1alpha1.DriverName, selectors: append([]string{inModes(modes...)}, selectors...), amount: a}
+	return option{name: name, class: v1alpha1.DriverName, selectors: append([]string{inModes(modes...)}, selectors...), amount: a, admitsMPS: admitsMPS}
 }
 
 // replica tests the mode first, since older slices lack the other attributes.
@@ -77,7 +80,7 @@ func replica(several, byPlainName bool) option {
 	if several {
 		selector += " && !" + attribute(v1alpha1.AttributeFailRequestsGreaterThanOne)
 	}
-	return option{name: "replica", class: v1alpha1.DriverName, selectors: []string{selector}}
+	return option{name: "replica", class: v1alpha1.DriverName, selectors: []string{selector}, admitsMPS: true}
 }
 
 // instance takes a MIG instance, or a replica of one that is time-sliced.

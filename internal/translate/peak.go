@@ -71,8 +71,11 @@ func borrow(a *ask, seats []*seat) (remaining []*seat, lacking int) {
 func largeEnoughSet(a *ask, spare []*seat) []*seat {
 	for _, first := range spare {
 		for _, owner := range first.users() {
+			if owner.count < max(a.count, 2) {
+				continue
+			}
 			set := slices.DeleteFunc(slices.Clone(spare), func(s *seat) bool { return !s.isUsedBy(owner) })
-			if owner.count > 1 && owner.count >= a.count && !slices.ContainsFunc(set, func(s *seat) bool { return !s.total().hasMemoryOf(a.amount) }) {
+			if !slices.ContainsFunc(set, func(s *seat) bool { return !s.total().hasMemoryOf(a.amount) }) {
 				return set
 			}
 		}

@@ -106,7 +106,7 @@ func joinWarnings(seats []*seat) []string {
 }
 
 // apply takes the other tools' resources out of a pod, and puts the claims in.
-func (p *plan) apply(spec *corev1.PodSpec) error {
+func (p *plan) apply(spec *corev1.PodSpec) {
 	var earlier []string
 	spec.ResourceClaims = slices.DeleteFunc(spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool {
 		if TemplateOf(claim) != "" {
@@ -114,17 +114,25 @@ func (p *plan) apply(spec *corev1.PodSpec) error {
 		}
 		return TemplateOf(claim) != ""
 	})
-	for _, own := range spec.ResourceClaims {
-		if slices.ContainsFunc(p.claims, func(claim corev1.PodResourceClaim) bool { return claim.Name == own.Name }) {
-			return fmt.Errorf("resourceClaims: the name %q is needed for the translated request; rename that claim", own.Name)
+	names := map[string]string{}
+	for _, claim := range p.claims {
+		planned := claim.Name
+		for i := 1; slices.ContainsFunc(spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return own.Name == claim.Name }); i++ {
+			claim.Name = fmt.Sprint(planned, "-", i)
 		}
+		spec.ResourceClaims, names[planned] = append(spec.ResourceClaims, claim), claim.Name
 	}
-	spec.ResourceClaims = append(spec.ResourceClaims, p.claims...)
 	for container := range containers(spec) {
-		stripLimits(container)
-		own := slices.DeleteFunc(container.Resources.Claims, func(use corev1.ResourceClaim) bool { return slices.Contains(earlier, use.Name) })
-		container.Resources.Claims = append(own, p.uses[container.Name]...)
+		if len(earlier) == 0 {
+			stripLimits(container)
+		} else {
+			zeroLimits(container)
+		}
+		uses := slices.DeleteFunc(container.Resources.Claims, func(use corev1.ResourceClaim) bool { return slices.Contains(earlier, use.Name) })
+		for _, use := range p.uses[container.Name] {
+			uses = append(uses, corev1.ResourceClaim{Name: names[use.Name], Request: use.Request})
+		}
+		container.Resources.Claims = uses
 	}
 	addAliyunVariables(spec, p.asks)
-	return nil
 }

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -46,9 +45,7 @@ func (o Options) Pod(meta *metav1.ObjectMeta, spec *corev1.PodSpec) (Result, err
 	if err = errors.Join(err, planErr); err != nil || p == nil {
 		return Result{}, err
 	}
-	if err := p.apply(spec); err != nil {
-		return Result{}, err
-	}
+	p.apply(spec)
 	metav1.SetMetaDataAnnotation(meta, v1alpha1.AnnotationTranslatedFrom, p.stored)
 	o.ReplaceScheduler(spec)
 	return Result{p.templates, append(warnings, p.warnings...)}, nil
@@ -79,17 +76,34 @@ func (o Options) Reapplied(pod, before *corev1.Pod) error {
 	if len(stored.Containers) == 0 {
 		return nil
 	}
+	current := map[string]corev1.ResourceRequirements{}
+	for container := range containers(&before.Spec) {
+		current[container.Name] = container.Resources
+	}
 	for container := range containers(&pod.Spec) {
-		limits, err := limitsOf(container)
-		if err == nil && len(limits) > 0 && !equality.Semantic.DeepEqual(limits, stored.limitsOf(container.Name)) {
-			err = errors.New("a pod's GPUs can't be changed; delete the pod and make it again")
+		was, asked := current[container.Name], stored.limitsOf(container.Name)
+		if !restore(container.Resources.Limits, was.Limits, asked) || !restore(container.Resources.Requests, was.Requests, asked) {
+			return inContainer(container.Name, errors.New("a pod's GPUs can't be changed; delete the pod and make it again"))
 		}
-		if err != nil {
-			return inContainer(container.Name, err)
-		}
-		stripLimits(container)
 	}
 	return nil
+}
+
+// restore reports whether all that it takes back is what the pod once asked.
+func restore(list, was corev1.ResourceList, asked limits) bool {
+	for name, value := range list {
+		current, had := was[name]
+		switch {
+		case !isTranslated(name) || (had && value.Equal(current)):
+		case !value.Equal(asked[name]):
+			return false
+		case had:
+			list[name] = current
+		default:
+			delete(list, name)
+		}
+	}
+	return true
 }
 
 // Workload checks the pod template of a Deployment, a Job or the like, so that
@@ -128,6 +142,9 @@ func (o Options) Native(template *corev1.PodTemplateSpec, prefix string) (Result
 	}
 	for _, name := range append([]string{v1alpha1.AnnotationTranslatedFrom}, annotationNames...) {
 		delete(template.Annotations, name)
+	}
+	for container := range containers(&template.Spec) {
+		stripLimits(container)
 	}
 	if scheduler != template.Spec.SchedulerName {
 		template.Spec.SchedulerName = ""

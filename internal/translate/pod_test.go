@@ -97,6 +97,23 @@ func TestEachModeServesTheNamesThatTheDevicePluginGaveIt(t *testing.T) {
 	}
 }
 
+func TestAContainerNeverMixesMPSWithAnotherMode(t *testing.T) {
+	for _, c := range []struct {
+		modes        [2]gpu.Mode
+		limits, want string
+	}{
+		{[2]gpu.Mode{gpu.MPS, gpu.TimeSlicing}, "gpu: 2", "waits"},
+		{[2]gpu.Mode{gpu.MPS, gpu.Limiter}, "gpu: 2, gpumem: 1, gpucores: 1", "waits"},
+		{[2]gpu.Mode{gpu.Exclusive, gpu.Limiter}, "gpu: 2", "a,40960,100:b,40960,100:;"},
+	} {
+		cards := a100s(2)
+		cards[0].Sharing.Mode, cards[1].Sharing.Mode = c.modes[0], c.modes[1]
+		if got := newMachine(cards...).gives(podOf("", c.limits)); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestMIGResourcesTakeInstancesOfTheirProfile(t *testing.T) {
 	m := newMachine(gpu.GPU{MemoryMi: 40960, InMIGMode: true, Instances: []gpu.Instance{
 		{UUID: "plain", Profile: "1g.5gb", GPUInstance: 1, MemoryMi: 4864},
@@ -136,6 +153,7 @@ func TestFaultsNameTheFix(t *testing.T) {
 		{"gpu-fraction: '1.5'", "", "from 0.01 to 1"},
 		{"gpu-fraction: '0'", "", "from 0.01 to 1"},
 		{"gpu-fraction: '0,5'", "", "is not a number"},
+		{"gpu-fraction: '1e999999999'", "", "is not a number"},
 		{"gpu-memory: 4GB", "", "or a size like 4Gi"},
 		{"gpu-memory: '1', gpu-fraction-num-devices: '0'", "", "from 1 to 32"},
 		{"gpu-fraction-num-devices: '2'", "", "add gpu-fraction or gpu-memory"},
@@ -206,6 +224,26 @@ func TestALaterWebhookMayAddContainers(t *testing.T) {
 	}
 }
 
+func TestAPodKeepsItsOwnClaimOfTheSameName(t *testing.T) {
+	pod := podOf("", "gpumem: 10", "")
+	own := corev1.PodResourceClaim{Name: "kerf-gpu", ResourceClaimName: new("own")}
+	pod.Spec.ResourceClaims, pod.Spec.Containers[1].Resources.Claims = []corev1.PodResourceClaim{own}, []corev1.ResourceClaim{{Name: own.Name}}
+	if got := newMachine(a100s(1)...).gives(pod); got != "a,10,0:;;" || pod.Spec.ResourceClaims[0] != own || pod.Spec.ResourceClaims[1].Name == own.Name {
+		t.Errorf("got %q from %+v", got, pod.Spec)
+	}
+}
+
+func TestPodsBeyondWhatClaimsHoldAreRefused(t *testing.T) {
+	for want, containers := range map[string][]string{
+		"160 GPUs in all":         slices.Repeat([]string{"gpu: 32"}, 5),
+		"more than the 32 shares": {"init gpu: 20, gpumem: 2", "gpu: 20, gpumem: 1"},
+	} {
+		if got := newMachine(a100s(1)...).gives(podOf("", containers...)); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestOnlyListedSchedulersAreReplacedAndOnlyOnGPUPods(t *testing.T) {
 	for _, c := range [][3]string{{"volcano", "gpu: 1", "default-scheduler"}, {"volcano", "gpu: 0", "volcano"}, {"own", "gpu: 1", "own"}} {
 		pod := podOf("", c[1])
@@ -227,7 +265,7 @@ func TestATemplateFollowsFromThePodsAnnotationAlone(t *testing.T) {
 	if memory := template.Spec.Spec.Devices.Requests[0].Exactly.Capacity.Requests["memory"]; memory.String() != "10Mi" {
 		t.Errorf("got %s", &memory)
 	}
-	for _, edited := range []string{strings.Replace(stored, "10", "99", 1), "", "[", `{"containers":[{"limits":{"nvidia.com/gpu":"1e9"}}]}`} {
+	for _, edited := range []string{strings.Replace(stored, "10", "99", 1), "", "[", `{"containers":[{"limits":{"nvidia.com/gpu":"1e999999999"}}]}`} {
 		pod.Annotations[v1alpha1.AnnotationTranslatedFrom] = edited
 		if _, err := translate.Template(pod, name); !strings.Contains(fmt.Sprint(err), "make the pod again") {
 			t.Errorf("%q: got %v", edited, err)

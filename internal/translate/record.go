@@ -8,7 +8,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -26,10 +25,26 @@ type record struct {
 }
 
 type containerRecord struct {
-	Name   string              `json:"name"`
-	Role   role                `json:"role,omitempty"`
-	Limits corev1.ResourceList `json:"limits,omitempty"`
-	Env    map[string]string   `json:"env,omitempty"`
+	Name   string            `json:"name"`
+	Role   role              `json:"role,omitempty"`
+	Limits limits            `json:"limits,omitempty"`
+	Env    map[string]string `json:"env,omitempty"`
+}
+
+// limits are a container's resources of other tools.
+type limits corev1.ResourceList
+
+// UnmarshalJSON takes care, since anyone who makes a pod can write its record.
+func (l *limits) UnmarshalJSON(text []byte) error {
+	var values map[corev1.ResourceName]string
+	err := json.Unmarshal(text, &values)
+	*l = limits{}
+	for name, value := range values {
+		if err == nil {
+			(*l)[name], err = parseQuantity(value)
+		}
+	}
+	return err
 }
 
 type role string
@@ -69,7 +84,7 @@ func storedRecord(annotations map[string]string) record {
 	return stored
 }
 
-func (r record) limitsOf(container string) corev1.ResourceList {
+func (r record) limitsOf(container string) limits {
 	for _, c := range r.Containers {
 		if c.Name == container {
 			return c.Limits
@@ -92,17 +107,19 @@ func gather(annotations map[string]string, spec *corev1.PodSpec, mayDisableLimit
 		r.Annotations[kaiContainer] = cmp.Or(r.Annotations[kaiContainer], earlier.Annotations[kaiContainer], spec.Containers[0].Name)
 	}
 	for container, kind := range containers(spec) {
-		limits, fault := limitsOf(container)
+		asked, fault := limitsOf(container)
 		err = errors.Join(err, inContainer(container.Name, fault))
-		if len(limits) == 0 {
-			limits = earlier.limitsOf(container.Name)
+		// A LimitRange puts its defaults where the limits were taken out, so what
+		// was translated wins.
+		if len(asked) == 0 || hasTranslatedClaim(container, spec) {
+			maps.Copy(asked, earlier.limitsOf(container.Name))
 		}
-		if len(limits) == 0 && container.Name != r.Annotations[kaiContainer] {
+		if len(asked) == 0 && container.Name != r.Annotations[kaiContainer] {
 			continue
 		}
 		env, ignored := limiterEnv(container, mayDisableLimiter)
 		warnings = append(warnings, ignored...)
-		r.Containers = append(r.Containers, containerRecord{container.Name, kind, limits, env})
+		r.Containers = append(r.Containers, containerRecord{container.Name, kind, asked, env})
 	}
 	return r, warnings, err
 }
@@ -114,9 +131,15 @@ func inContainer(name string, err error) error {
 	return fmt.Errorf("container %q: %w", name, err)
 }
 
-// limitsOf returns a container's resources of other tools.
-func limitsOf(container *corev1.Container) (corev1.ResourceList, error) {
-	found := corev1.ResourceList{}
+func hasTranslatedClaim(container *corev1.Container, spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool {
+		return TemplateOf(claim) != "" && slices.ContainsFunc(container.Resources.Claims, func(use corev1.ResourceClaim) bool { return use.Name == claim.Name })
+	})
+}
+
+// limitsOf returns what it could read beside a fault.
+func limitsOf(container *corev1.Container) (limits, error) {
+	found := limits{}
 	for _, list := range []corev1.ResourceList{container.Resources.Requests, container.Resources.Limits} {
 		list = withFraction(list)
 		for _, name := range slices.Sorted(maps.Keys(list)) {
@@ -124,7 +147,7 @@ func limitsOf(container *corev1.Container) (corev1.ResourceList, error) {
 				continue
 			}
 			if request, both := found[name]; both && !request.Equal(list[name]) {
-				return nil, fmt.Errorf("%s: the request is %s and the limit is %s; make them equal, or leave the request out", name, show(request), show(list[name]))
+				return found, fmt.Errorf("%s: the request is %s and the limit is %s; make them equal, or leave the request out", name, show(request), show(list[name]))
 			}
 			found[name] = list[name]
 		}
@@ -153,43 +176,14 @@ func stripLimits(container *corev1.Container) {
 	maps.DeleteFunc(container.Resources.Requests, translated)
 }
 
-// LimitsHold says why a wish to switch the limiter off is ignored.
-const LimitsHold = "the limits hold, because the namespace is not among the limiterOptOutNamespaces of Kerf's chart"
-
-// UnreadVariables warns of HAMi's variables in containers with claims of their
-// own, where they do nothing.
-func UnreadVariables(spec *corev1.PodSpec) []string {
-	var warnings []string
-	for container := range containers(spec) {
-		if env, _ := limiterEnv(container, true); len(container.Resources.Claims) > 0 && isTrue(env[envDisableControl]) {
-			warnings = append(warnings, fmt.Sprintf("container %q: %s is ignored beside a claim; set disableLimiter in the claim's GPUConfig", container.Name, envDisableControl))
+// zeroLimits is for resources that came back after stripLimits. They are a
+// LimitRange's, and its maximum refuses a container that lacks them.
+func zeroLimits(container *corev1.Container) {
+	for _, list := range []corev1.ResourceList{container.Resources.Limits, container.Resources.Requests} {
+		for name := range list {
+			if isTranslated(name) {
+				list[name] = resource.Quantity{}
+			}
 		}
 	}
-	return warnings
-}
-
-// limiterEnv returns those of the limiter's variables that take effect.
-func limiterEnv(container *corev1.Container, mayDisableLimiter bool) (env map[string]string, warnings []string) {
-	env = map[string]string{}
-	ignore := func(name, why string) {
-		delete(env, name)
-		warnings = append(warnings, fmt.Sprintf("container %q: %s is ignored: %s", container.Name, name, why))
-	}
-	for _, variable := range container.Env {
-		if variable.Name != envDisableControl && variable.Name != envCorePolicy {
-			continue
-		}
-		if env[variable.Name] = variable.Value; variable.ValueFrom != nil {
-			ignore(variable.Name, "admission can't read valueFrom; write the value in the pod")
-		}
-	}
-	if isTrue(env[envDisableControl]) && !mayDisableLimiter {
-		ignore(envDisableControl, LimitsHold)
-	}
-	return env, warnings
-}
-
-func isTrue(text string) bool {
-	value, _ := strconv.ParseBool(text)
-	return value
 }
