@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/tests/cluster"
 	"github.com/kerf-gpu/kerf/tests/lab"
 )
 
@@ -136,6 +137,32 @@ func TestAFractionInAWorkloadFollowsItsManifest(t *testing.T) {
 	}
 }
 
+func TestServerSideApplyCanBeRepeated(t *testing.T) {
+	s := newScene(t)
+	const nowhere = "nodeSelector: {nowhere: 'yes'}, schedulerName: volcano"
+	manifest := asYAML(limitedPod("p", "nvidia.com/gpu: 0.5", nowhere), limitedPod("q", "aliyun.com/gpu-mem: 1", nowhere),
+		strings.Replace(deployment("set", limitedSpec("nvidia.com/gpu: 0.5", nowhere), 0), "Deployment", "StatefulSet", 1),
+		"{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {suspend: true, template: {spec: "+limitedSpec("nvidia.com/gpu: 0.5", "restartPolicy: Never")+"}}}")
+	for range 2 {
+		_, err := s.Run(manifest, "kubectl", "apply", "--server-side", "--namespace="+s.Name, "-f", "-")
+		s.must(err)
+	}
+	if got := s.kubectl("get", "pod/p", "pod/q", "statefulset/set", "job/j", "-o", "jsonpath={.items[*].metadata.generation}"); got != "1 1 1 1" {
+		t.Errorf("the second apply changed something: the generations are %s", got)
+	}
+}
+
+func TestNativeWishesToSwitchTheLimiterOffDrawAWarning(t *testing.T) {
+	s := newScene(t)
+	output := s.apply(template("free", asks(capacity("memory: 1Gi")), config("disableLimiter: true")),
+		strings.Replace(pod("p", "free", "nodeSelector: {nowhere: 'yes'}"), "name: main,", `name: main, env: [{name: CUDA_DISABLE_CONTROL, value: "true"}],`, 1))
+	for _, want := range []string{"disableLimiter is ignored: the limits hold", "CUDA_DISABLE_CONTROL is ignored beside a claim"} {
+		if !strings.Contains(output, want) {
+			t.Errorf("no warning %q in %q", want, output)
+		}
+	}
+}
+
 func TestQuotasCountTranslatedAndNativeClaims(t *testing.T) {
 	s := newScene(t)
 	s.addNodes(`[{name: t4, gpus: {product: Tesla T4, count: 4, memory: 16Gi}}]`)
@@ -155,4 +182,68 @@ func TestQuotasCountTranslatedAndNativeClaims(t *testing.T) {
 	s.told("many", v1alpha1.ReasonWaiting, "requests.nvidia.com/gpu to 3; 2 in use, and the pod needs 2")
 	s.apply(quota("requests.nvidia.com/gpu: 4"))
 	s.runs("many")
+}
+
+func TestALimitRangeGivesDefaultsAndOverridesNothing(t *testing.T) {
+	s := newScene(t)
+	s.addNodes(`[{name: t4, gpus: {product: Tesla T4, count: 1, memory: 16Gi}}]`)
+	s.apply(`{apiVersion: v1, kind: LimitRange, metadata: {name: r}, spec: {limits: [{type: Container,
+		default: {nvidia.com/gpu: 1, nvidia.com/gpumem: 1000}, max: {nvidia.com/gpu: 2}}]}}`)
+	pods := []string{limitedPod("own", "nvidia.com/gpumem: 4000", onSimulatedNodes), limitedPod("default", "", onSimulatedNodes)}
+	s.apply(pods...)
+	s.runsWith("own", "t4/gpu-0=4000Mi")
+	s.runsWith("default", "t4/gpu-0=1000Mi")
+	s.apply(pods...)
+	s.kubectl("set", "image", "pod/own", "main=other")
+}
+
+func TestTheDevicePluginsNamesReachReplicasAndInstances(t *testing.T) {
+	s := newScene(t)
+	s.addNodes(`[{name: mixed, gpus: {product: NVIDIA A100-SXM4-40GB, count: 3, memory: 40Gi, mig: [{indexes: [0], profiles: [1g.5gb, 3g.20gb]}]},
+		sharing: [{indexes: [1], mode: TimeSlicing, replicas: 2, renameByDefault: true}, {indexes: [2], mode: MPS, replicas: 4}]}]`)
+	s.apply(limitedPod("instance", "nvidia.com/mig-3g.20gb: 1", onSimulatedNodes), limitedPod("plain", "nvidia.com/gpu: 1", onSimulatedNodes),
+		limitedPod("two", "nvidia.com/gpu.shared: 2", onSimulatedNodes))
+	s.runsWith("plain", "mixed/gpu-2=10Gi and 25 cores")
+	if got, err := s.Granted("instance"); err != nil || !strings.HasPrefix(got, "MIG-") {
+		t.Errorf("got %q, %v", got, err)
+	}
+	// MPS sets failRequestsGreaterThanOne, which leaves one GPU.
+	s.told("two", v1alpha1.ReasonWaiting, "match")
+}
+
+func TestTranslationAndOptOutAreLimitedToTheirNamespaces(t *testing.T) {
+	trusted, other, old := newScene(t), newScene(t), newScene(t)
+	const selector = "translation.namespaceSelector.matchExpressions[0]."
+	values := []string{"limiterOptOutNamespaces[0]=" + trusted.Name, "controller.replicas=1",
+		selector + "key=kubernetes.io/metadata.name", selector + "operator=NotIn", selector + "values[0]=" + old.Name}
+	trusted.reinstall(values...)
+
+	if output, err := old.dryRun(limitedPod("p", "nvidia.com/gpu: 1", "schedulerName: volcano")); err != nil ||
+		strings.Contains(output, "kerf") || !strings.Contains(output, "schedulerName: volcano") {
+		t.Errorf("a pod outside the selector was touched: %v\n%s", err, output)
+	}
+	unlimited := limitedPod("p", "nvidia.com/gpumem: 1000", "", `env: [{name: CUDA_DISABLE_CONTROL, value: "true"}]`)
+	for s, size := range map[scene]string{other: "1000", trusted: "40960"} {
+		output := s.apply(strings.Replace(unlimited, "fill, ", "", 1))
+		if warned := strings.Contains(output, "CUDA_DISABLE_CONTROL is ignored"); warned != (s == other) {
+			t.Errorf("in %s: got %q", s.Name, output)
+		}
+		if s.granted("p", ",NVIDIA,1000,0:;"); cluster.HasKubelet() {
+			s.logs("p", "", "info: .* size="+size+" ")
+		}
+	}
+
+	// While Kerf is down, only what asks another tool for GPUs is held up.
+	other.kubectl("delete", "pod", "p", "--wait=false")
+	trusted.kubectl("delete", "pod", "p", "--wait=false")
+	other.apply(deployment("gpus", limitedSpec("nvidia.com/gpu: 0.5", ""), 0))
+	other.must(kube.UpgradeChart(append(values, "controller.replicas=0")...))
+	other.eventually(func() error {
+		if output, _ := other.dryRun(limitedPod("p", "nvidia.com/gpu: 1", "")); !strings.Contains(output, `failed calling webhook "translate.kerf.dev"`) {
+			return fmt.Errorf("a pod got past the webhook: %s", output)
+		}
+		return nil
+	})
+	other.apply(limitedPod("none", "nvidia.com/gpu: 0", "schedulerName: absent"), deployment("plain", limitedSpec("cpu: 1", ""), 0))
+	other.kubectl("label", "deployment/gpus", "still=editable")
 }
