@@ -74,7 +74,7 @@ spec:
   containers:
   - name: main
     image: cuda-workload:demo
-    args: [info, work]
+    args: [info, fill, work]
     resources: {claims: [{name: gpu}]}
 ---
 apiVersion: v1
@@ -85,7 +85,7 @@ spec:
   containers:
   - name: main
     image: cuda-workload:demo
-    args: [info, work]
+    args: [info, fill, work]
     resources: {claims: [{name: gpu}]}
 ---
 # Under MPS a claim may ask for more than an equal part.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/kerf-gpu/kerf/internal/discovery"
 	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/version"
 )
@@ -21,16 +20,11 @@ func runMPS(arguments []string) int {
 		Name: "kerf-node mps", Usage: "run this node's MPS control daemon", Version: version.Version, HideHelpCommand: true,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "driver-root", Value: "/", Usage: "`folder` with the NVIDIA driver's files", Destination: &daemon.DriverRoot},
-			&cli.StringFlag{Name: "pipe-dir", Required: true, Usage: "`folder` of its own, where clients reach it", Destination: &daemon.PipeFolder},
+			&cli.StringFlag{Name: "mps-dir", Required: true, Usage: "`folder` where kerf-node names the GPUs", Destination: (*string)(&daemon.Folder)},
+			&cli.StringFlag{Name: "pipe-dir", Required: true, Usage: "its `folder` pipes, at the path that clients have it", Destination: &daemon.PipeFolder},
 			&cli.StringFlag{Name: "work-dir", Required: true, Usage: "`folder` of its own, for logs and links", Destination: &daemon.WorkFolder},
 		},
-		Action: func(c *cli.Context) error {
-			machine, err := (&discovery.Driver{Root: daemon.DriverRoot}).Discover(c.Context)
-			if err != nil {
-				return err
-			}
-			return daemon.Run(c.Context, machine)
-		},
+		Action: func(c *cli.Context) error { return daemon.Run(c.Context) },
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()

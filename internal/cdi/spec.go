@@ -48,7 +48,7 @@ func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store, mpsMem
 			edits.Env = append(edits.Env, environment(claim, share)...)
 		}
 		if share.UnderMPS() {
-			edits.Mounts = append(edits.Mounts, bind(store.MPSFolder(), tenant.ContainerMPS, "rw"), bind(mpsMemory, "/dev/shm", "rw"))
+			edits.Mounts = append(edits.Mounts, bind(store.MPS().Pipes(), tenant.ContainerMPS, "rw"), bind(mpsMemory, "/dev/shm", "rw"))
 			edits.Env = append(edits.Env, mps.EnvPipeFolder+"="+tenant.ContainerMPS)
 		}
 		spec.Devices = append(spec.Devices, specs.Device{Name: share.ID, ContainerEdits: edits})

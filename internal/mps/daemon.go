@@ -9,30 +9,30 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/lookup"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
-
-	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
 const (
-	controlProgram = "nvidia-cuda-mps-control"
-	startTimeout   = time.Minute
-	quitTimeout    = 10 * time.Second
+	controlProgram  = "nvidia-cuda-mps-control"
+	requestInterval = 500 * time.Millisecond
+	startTimeout    = time.Minute
+	quitTimeout     = 10 * time.Second
 )
 
-// Drivers differ in whether they have this option.
-var multiuserOption = regexp.MustCompile(`--?multiuser-server`)
+// Older drivers lack this option, and it has several spellings.
+var multiuserOption = regexp.MustCompile(`--?multiuser-server|-M\b`)
 
 // Daemon is NVIDIA's control daemon, taken from the driver root.
 type Daemon struct {
 	DriverRoot string
-	// PipeFolder and SharedMemory are what clients share with it.
+	Folder     Folder
+	// PipeFolder is Folder.Pipes(), at the path that clients have it.
 	PipeFolder, SharedMemory string
 	// WorkFolder gets its logs, and links to the driver's libraries.
 	WorkFolder string
@@ -41,16 +41,37 @@ type Daemon struct {
 	environment []string
 }
 
-// Run serves until ctx ends. It is an error if the daemon ends first.
-func (d *Daemon) Run(ctx context.Context, machine gpu.Machine) error {
-	if err := d.prepare(machine); err != nil {
+var errNewRequest = errors.New("other GPUs are requested")
+
+// Run serves the requested GPUs until ctx ends. It is an error if the daemon
+// ends first. Its server takes memory on each GPU that it sees, so it sees no others.
+func (d *Daemon) Run(ctx context.Context) error {
+	for uuids := d.nextRequest(ctx, nil); ctx.Err() == nil; uuids = d.nextRequest(ctx, nil) {
+		if err := d.serve(ctx, uuids); ctx.Err() == nil && !errors.Is(err, errNewRequest) {
+			return fmt.Errorf("%w\n%s", err, d.logTails())
+		}
+	}
+	return nil
+}
+
+// nextRequest waits for a request other than current, or until ctx ends.
+func (d *Daemon) nextRequest(ctx context.Context, current []string) (uuids []string) {
+	_ = wait.PollUntilContextCancel(ctx, requestInterval, true, func(context.Context) (bool, error) {
+		uuids = d.Folder.read(requestedFile)
+		return len(uuids) > 0 && !slices.Equal(uuids, current), nil
+	})
+	return uuids
+}
+
+// serve runs the daemon once, and returns why it ended.
+func (d *Daemon) serve(ctx context.Context, uuids []string) error {
+	if err := d.prepare(uuids); err != nil {
 		return err
 	}
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	daemon := d.command(running, d.arguments(ctx)...)
 	daemon.Stdout, daemon.Stderr = os.Stdout, os.Stderr
-	daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	daemon.Cancel, daemon.WaitDelay = func() error { return d.send(context.WithoutCancel(ctx), "quit") }, quitTimeout
 	if err := daemon.Start(); err != nil {
 		return err
@@ -61,14 +82,12 @@ func (d *Daemon) Run(ctx context.Context, machine gpu.Machine) error {
 		stop(fmt.Errorf("%s ended: %s", controlProgram, daemon.ProcessState))
 		close(ended)
 	}()
-	stop(d.announceWhileUp(running))
-	if <-ended; errors.Is(ctx.Err(), context.Canceled) {
-		return nil
-	}
-	return fmt.Errorf("%w\n%s", context.Cause(running), d.logTails())
+	stop(d.announceWhileWanted(running, uuids))
+	<-ended
+	return context.Cause(running)
 }
 
-func (d *Daemon) announceWhileUp(ctx context.Context) error {
+func (d *Daemon) announceWhileWanted(ctx context.Context, uuids []string) error {
 	var silence error
 	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
 		silence = d.send(ctx, "get_default_active_thread_percentage")
@@ -76,22 +95,19 @@ func (d *Daemon) announceWhileUp(ctx context.Context) error {
 	}) != nil {
 		return fmt.Errorf("%s doesn't answer: %w", controlProgram, silence)
 	}
-	lock, err := Announce(d.PipeFolder)
+	lock, err := d.Folder.Announce(uuids)
 	if err != nil {
 		return err
 	}
-	klog.FromContext(ctx).Info("The MPS control daemon serves", "logs", d.WorkFolder)
-	<-ctx.Done()
-	return lock.Close()
+	defer lock.Close()
+	klog.FromContext(ctx).Info("The MPS control daemon serves", "gpus", uuids, "logs", d.WorkFolder)
+	d.nextRequest(ctx, uuids)
+	return errNewRequest
 }
 
-func (d *Daemon) prepare(machine gpu.Machine) error {
-	if Serves(d.PipeFolder) {
-		return fmt.Errorf("another MPS control daemon serves in %s", d.PipeFolder)
-	}
-	uuids := servable(machine)
-	if len(uuids) == 0 {
-		return errors.New("MPS needs a whole GPU of Volta or later, and this node has none")
+func (d *Daemon) prepare(uuids []string) error {
+	if d.Folder.locked() {
+		return fmt.Errorf("another MPS control daemon serves in %s", d.Folder)
 	}
 	programs, err := lookup.NewFileLocator(lookup.WithRoot(d.DriverRoot), lookup.WithSearchPaths("/usr/bin", "/bin", "/usr/local/bin")).Locate(controlProgram)
 	if err != nil || len(programs) == 0 {
@@ -102,18 +118,7 @@ func (d *Daemon) prepare(machine gpu.Machine) error {
 		"PATH=" + filepath.Dir(programs[0]), "LD_LIBRARY_PATH=" + libraries, "CUDA_VISIBLE_DEVICES=" + strings.Join(uuids, ","),
 		EnvPipeFolder + "=" + d.PipeFolder, "CUDA_MPS_LOG_DIRECTORY=" + d.WorkFolder,
 	}
-	return errors.Join(linkLibraries(d.DriverRoot, libraries), clearFolder(d.PipeFolder), os.Chmod(d.SharedMemory, 0o777|fs.ModeSticky))
-}
-
-// servable lists every GPU that MPS could serve, whatever its mode is now: the
-// daemon can't take on another without a restart, which would end its clients.
-func servable(machine gpu.Machine) (uuids []string) {
-	for _, card := range machine.GPUs {
-		if !card.InMIGMode && card.ComputeCapability.HasMPSLimits() {
-			uuids = append(uuids, card.UUID)
-		}
-	}
-	return uuids
+	return errors.Join(linkLibraries(d.DriverRoot, libraries), clearFolder(d.Folder.Pipes()), os.Chmod(d.SharedMemory, 0o777|fs.ModeSticky))
 }
 
 // linkLibraries puts the driver's libraries in a folder of their own. The

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/nodelabel"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
@@ -56,6 +55,7 @@ func (o *offering) review(ctx context.Context, found gpu.Machine, now time.Time)
 		nodeLabels = node.Labels
 	}
 	wanted := o.wanted(found, nodeLabels)
+	o.deferJoiningMPS(found.Devices(), wanted)
 	waiting, err := o.advance(ctx, found.Devices(), wanted, now)
 	if err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Changing how GPUs are shared")
@@ -65,7 +65,7 @@ func (o *offering) review(ctx context.Context, found gpu.Machine, now time.Time)
 			slice.NameOf(device), describe(o.inForce[device.UUID]), describe(wanted[device.UUID]))
 	}
 	machine = o.apply(found)
-	needsMPS, awaitsMPS := o.awaitMPS(machine)
+	needsMPS, awaitsMPS := o.arrangeMPS(machine)
 	if node != nil {
 		o.label(ctx, node, machine, needsMPS)
 	}
@@ -92,26 +92,6 @@ func (o *offering) wanted(machine gpu.Machine, nodeLabels map[string]string) map
 		wanted[device.UUID] = sharing.WithDefaults(o.Slots)
 	}
 	return wanted
-}
-
-// awaitMPS withholds the idle MPS GPUs while there is no daemon, so that their
-// pods go elsewhere or wait.
-func (o *offering) awaitMPS(machine gpu.Machine) (needed, awaited bool) {
-	tenancies := o.tenancies()
-	for _, terms := range tenancies {
-		needed = needed || terms.Mode == v1alpha1.SharingModeMPS
-	}
-	for _, device := range machine.Devices() {
-		if device.Sharing.Mode != gpu.MPS {
-			continue
-		}
-		needed = true
-		if _, busy := tenancies[device.UUID]; !busy && !mps.Serves(o.Store.MPSFolder()) {
-			machine.Withheld[device.UUID], awaited = true, true
-			o.note(corev1.EventTypeNormal, v1alpha1.ReasonWaitingForMPS, "GPUs in the mode MPS are offered once the node's kerf-mps pod serves")
-		}
-	}
-	return needed, awaited
 }
 
 func (o *offering) label(ctx context.Context, node *corev1.Node, machine gpu.Machine, needsMPS bool) {

@@ -2,6 +2,8 @@ package plugin
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -200,9 +202,32 @@ func TestIdleMPSGPUsAreOfferedOnlyWhileTheDaemonServes(t *testing.T) {
 	c := configure(newNode(t), "{mode: MPS, replicas: 4}")
 	c.settlesOn("")
 	c.hasTold("WaitingForMPS")
-	daemon := c.startMPS()
+	daemon := c.startMPS("GPU-a", "GPU-b")
 	c.offers("gpu-0=MPS gpu-1=MPS")
 	c.inject(c.claim("x", share("gpu-1", "memory: 4Gi, cores: 25")))
 	must(t, daemon.Close())
 	c.offers("gpu-1=MPS")
+}
+
+func TestTheDaemonIsNeverRestartedUnderItsClients(t *testing.T) {
+	const underMPS = "mode: MPS, replicas: 4"
+	c := configure(newNode(t), "{indexes: [0], "+underMPS+"}")
+	daemon := c.startMPS("GPU-a")
+	c.offers("gpu-0=MPS gpu-1=Limiter")
+	c.inject(c.claim("x", share("gpu-0", "memory: 4Gi, cores: 25")))
+	c.setRules("{" + underMPS + "}")
+	must(t, os.Remove(filepath.Join(string(c.Store.MPS()), "requested")))
+	c.settlesOn("gpu-0=MPS gpu-1=Limiter")
+	c.hasTold("until the node's MPS GPUs are free too")
+	if !c.Store.MPS().Serves("GPU-a") || c.Store.MPS().Includes("GPU-b") {
+		t.Error("the request has changed")
+	}
+
+	must(t, c.unprepare("uid-x"))
+	c.deallocate("x")
+	c.settlesOn("")
+	c.refuses(c.claim("early", share("gpu-0", "memory: 4Gi, cores: 25")), "needs the MPS control daemon")
+	must(t, daemon.Close())
+	c.startMPS("GPU-a", "GPU-b")
+	c.offers("gpu-0=MPS gpu-1=MPS")
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cdi"
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/mps"
 	"github.com/kerf-gpu/kerf/internal/slice"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
@@ -75,7 +74,7 @@ func (c *claims) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) 
 		c.nextAudit = time.Time{}
 		return nil, err
 	}
-	if c.prepared[record.UID] == nil && slices.ContainsFunc(record.Shares, tenant.Share.UnderMPS) && !mps.Serves(c.Store.MPSFolder()) {
+	if c.prepared[record.UID] == nil && slices.ContainsFunc(record.Shares, c.lacksMPS) {
 		return nil, fmt.Errorf("claim %s needs the MPS control daemon, which is not running; see the kerf-mps pod of node %s", claim.Name, c.Node)
 	}
 	next := &prepared{Claim: record}

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kerf-gpu/kerf/internal/gpu"
-	"github.com/kerf-gpu/kerf/internal/mps"
 )
 
 func nodeSharedAs(t *testing.T, sharing gpu.Sharing) *node {
@@ -23,9 +22,8 @@ func nodeSharedAs(t *testing.T, sharing gpu.Sharing) *node {
 	return n
 }
 
-func (n *node) startMPS() *os.File {
-	must(n.T, os.MkdirAll(n.Store.MPSFolder(), 0o755))
-	lock, err := mps.Announce(n.Store.MPSFolder())
+func (n *node) startMPS(uuids ...string) *os.File {
+	lock, err := n.Store.MPS().Announce(uuids)
 	must(n.T, err)
 	n.Cleanup(func() { _ = lock.Close() })
 	return lock
@@ -68,7 +66,8 @@ func TestAnMPSShareWaitsForTheDaemonAndHasItsThreadsInTheFile(t *testing.T) {
 	n := nodeSharedAs(t, gpu.Sharing{Mode: gpu.MPS, Slots: 4})
 	claim := n.claim("x", share("gpu-0", "memory: 4Gi, cores: 25"))
 	n.refuses(claim, "needs the MPS control daemon")
-	daemon := n.startMPS()
+	must(t, n.requestMPS([]string{"GPU-a"}))
+	daemon := n.startMPS("GPU-a")
 	mounts, environment := n.inject(claim)
 	if got := mounts["/.kerf/shares/s-x-0/limits"]; !strings.HasSuffix(got, "memory=4294967296\ncores=0\ncorePolicy=Cap\npriority=1\nthreads=25\n") {
 		t.Errorf("the limits are %q", got)

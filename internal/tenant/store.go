@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/mps"
 )
 
 // Where a container finds Kerf's files. They are in a folder of their own at
@@ -79,8 +80,8 @@ func (s *Store) StatePath(claim, share string) string {
 // GPUFolder has the state files of all the shares of a GPU, for each to read.
 func (s *Store) GPUFolder(uuid string) string { return filepath.Join(s.folder, "gpus", uuid) }
 
-// MPSFolder is where the MPS control daemon has its pipes.
-func (s *Store) MPSFolder() string { return filepath.Join(s.folder, "mps") }
+// MPS is the folder of the MPS control daemon.
+func (s *Store) MPS() mps.Folder { return mps.Folder(filepath.Join(s.folder, "mps")) }
 
 func (s *Store) claimFolder(uid string) string { return filepath.Join(s.folder, "claims", uid) }
 func (s *Store) recordPath(uid string) string  { return filepath.Join(s.claimFolder(uid), "claim.json") }

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -101,10 +103,10 @@ func (s scene) tenRunAndOneWaits(share, pattern string) string {
 	return byPhase[corev1.PodRunning][0]
 }
 
-func (s scene) prints(pod, want string, command ...string) {
+func (s scene) prints(pod, pattern string, command ...string) {
 	s.t.Helper()
-	if output, _ := s.Kubectl(append([]string{"exec", pod, "--"}, command...)...); !strings.Contains(output, want) {
-		s.t.Fatalf("%v: got %q, want %q", command, output, want)
+	if output, _ := s.Kubectl(append([]string{"exec", pod, "--"}, command...)...); !regexp.MustCompile(pattern).MatchString(output) {
+		s.t.Fatalf("%v: got %q, want %q", command, output, pattern)
 	}
 }
 
@@ -132,7 +134,7 @@ func TestSharingByTheDevicePluginsFile(t *testing.T) {
 	s.nodeHasLabels("nvidia.com/gpu.product=NVIDIA-GeForce-RTX-3050-Laptop-GPU,nvidia.com/gpu.sharing-strategy=mps,kerf.dev/mps=true")
 	tenant = s.tenRunAndOneWaits("409Mi and 10 cores", "(?s) size=409 .*multiprocessors=2 ")
 	for _, environment := range []string{"-i", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=100", "CUDA_MPS_PIPE_DIRECTORY=/tmp"} {
-		s.prints(tenant, "multiprocessors=2 CUDA_SUCCESS\nalloc=410: CUDA_ERROR_OUT_OF_MEMORY", "env", environment, "/usr/bin/cuda-workload", "threads", "alloc=410")
+		s.prints(tenant, "(?s)multiprocessors=2 .*alloc=410: CUDA_ERROR_OUT_OF_MEMORY", "env", environment, "/usr/bin/cuda-workload", "threads", "alloc=410")
 	}
 
 	// With no daemon the driver would run a new process on all threads.
@@ -151,6 +153,10 @@ func TestSharingByRules(t *testing.T) {
 		each.apply(template("free", asks(onGPU(1), capacity("memory: 1Gi")), config("disableLimiter: true")),
 			podOf("free", "free", container("main", "{name: c}", "cuda-workload, info, work", "")))
 	}
+	s.apply(podWith("hami", `{containers: [{name: main, image: 'cuda-workload:demo', args: [info, work],
+		env: [{name: CUDA_DISABLE_CONTROL, value: "true"}], resources: {limits: {nvidia.com/gpu: 1, nvidia.com/gpumem: 1024}}}]}`))
+	s.logs("hami", "", " size=40960 ")
+	s.kubectl("delete", "pod", "hami")
 	s.logs("free", "", " size=40960 ")
 	elsewhere.logs("free", "", " size=1024 ")
 	elsewhere.told("free", v1alpha1.ReasonLimiterKept, "not in the chart's limiterOptOutNamespaces")
@@ -163,9 +169,11 @@ func TestSharingByRules(t *testing.T) {
 	s.offers("gpu-0-mig-1-0=MIG/1 gpu-0-mig-2-0=MIG/1 gpu-1=Exclusive/1 gpu-2=Limiter/2 gpu-3=MPS/4")
 
 	s.kubectl("apply", "-f", checkout.Path("demo/sharing-each-mode.yaml"))
-	s.apply(template("replica", asks(onGPU(3))), podOf("root", "replica", container("main", "{name: c}", "cuda-workload, threads, fill, work", "")))
+	s.apply(template("replica", asks(onGPU(3))), podOf("root", "replica", container("main", "{name: c}", "cuda-workload, threads, fill, work", "")),
+		podWith("translated", `{containers: [{name: main, image: 'cuda-workload:demo', args: [fill, work], resources: {limits: {nvidia.com/mig-3g.20gb: 1}}}]}`))
 	for name, want := range map[string]struct{ share, log string }{
 		"instance":     {"gpu-0-mig-2-0=4864Mi", "(?s)multiprocessors=14 .*got=4864 "},
+		"translated":   {"gpu-0-mig-1-0=19Gi", "got=19456 "},
 		"exclusive":    {"gpu-1=40Gi", "got=40960 "},
 		"overbooked-a": {"gpu-2=30Gi", " size=30720 "},
 		"overbooked-b": {"gpu-2=30Gi", " size=30720 "},
@@ -174,6 +182,16 @@ func TestSharingByRules(t *testing.T) {
 	} {
 		s.runsWith(name, node+"/"+want.share)
 		s.logs(name, "", want.log)
+	}
+	total := 0
+	for _, name := range []string{"overbooked-a", "overbooked-b"} {
+		match, err := s.Logged(name, "", `got=(\d+) CUDA_ERROR_OUT_OF_MEMORY`)
+		s.must(err)
+		got, _ := strconv.Atoi(match[1])
+		total += got
+	}
+	if total <= 30720 || total > 40960 {
+		t.Errorf("the overbooked pods got %dMi together", total)
 	}
 }
 

@@ -25,7 +25,7 @@ spec:
         - name: mps
           {{- include "kerf.image" . | nindent 10 }}
           command: [kerf-node, mps]
-          args: [--driver-root=/host/driver, --pipe-dir=/.kerf/mps, --work-dir=/var/log/nvidia-mps]
+          args: [--driver-root=/host/driver, --mps-dir=/host/mps, --pipe-dir=/.kerf/mps, --work-dir=/var/log/nvidia-mps]
           env:
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           resources: {{ toJson ((.Values.mps).resources | default dict) }}
@@ -35,11 +35,12 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - {name: driver, mountPath: /host/driver, readOnly: true, mountPropagation: HostToContainer}
-            - {name: pipes, mountPath: /.kerf/mps}
+            - {name: mps, mountPath: /host/mps}
+            - {name: mps, subPath: pipes, mountPath: /.kerf/mps}
             - {name: shm, mountPath: /dev/shm}
             - {name: work, mountPath: /var/log/nvidia-mps}
       volumes:
         - {name: driver, hostPath: {path: {{ .Values.driverRoot | quote }}, type: Directory}}
-        - {name: pipes, hostPath: {path: {{ printf "%s/plugins/gpu.kerf.dev/mps" (clean .Values.kubeletDir) | quote }}, type: DirectoryOrCreate}}
+        - {name: mps, hostPath: {path: {{ printf "%s/plugins/gpu.kerf.dev/mps" (clean .Values.kubeletDir) | quote }}, type: Directory}}
         - {name: shm, hostPath: {path: {{ include "kerf.mpsShmDir" . | quote }}, type: DirectoryOrCreate}}
         - {name: work, emptyDir: {}}
