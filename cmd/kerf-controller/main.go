@@ -23,6 +23,7 @@ type options struct {
 	webhookAddress                    string
 	maxUngated                        int
 	ungateAfter                       time.Duration
+	reserveAfter, gangDeadline        time.Duration
 	replacedSchedulers, limiterOptOut cli.StringSlice
 }
 
@@ -36,6 +37,8 @@ func main() {
 		&cli.StringFlag{Name: "default-policy", Value: string(v1alpha1.PolicyPack), Usage: "`policy` of claims that name none: Pack, Spread or Topology", Destination: &o.policy},
 		&cli.IntFlag{Name: "max-ungated", Value: 10, Usage: "`number` of waiting pods that autoscalers may see", Destination: &o.maxUngated},
 		&cli.DurationFlag{Name: "ungate-after", Value: 30 * time.Second, Usage: "`time` that a pod waits before they may", Destination: &o.ungateAfter},
+		&cli.DurationFlag{Name: "reserve-after", Value: 5 * time.Minute, Usage: "`time` that later pods may pass a job before room is kept for it; 0 is for ever", Destination: &o.reserveAfter},
+		&cli.DurationFlag{Name: "gang-deadline", Value: 5 * time.Minute, Usage: "`time` in which a gang must be bound, or is rolled back; 0 is none", Destination: &o.gangDeadline},
 		&cli.StringSliceFlag{Name: "replaced-scheduler", Usage: "`name` of a scheduler that becomes the default one on pods that use Kerf", Destination: &o.replacedSchedulers},
 		&cli.StringSliceFlag{Name: "limiter-opt-out-namespace", Usage: "`namespace` whose pods may switch the limiter off", Destination: &o.limiterOptOut},
 	}, o.run)
@@ -62,7 +65,8 @@ func (o *options) run(ctx context.Context, process daemon.Process) error {
 	})
 	group.Go(func() error {
 		return controller.Run(ctx, controller.Config{
-			Client: process.Client, Feed: feed, Policy: policy, MaxUngated: o.maxUngated, UngateAfter: o.ungateAfter,
+			Client: process.Client, Dynamic: process.Dynamic, Feed: feed, Policy: policy, MaxUngated: o.maxUngated, UngateAfter: o.ungateAfter,
+			ReserveAfter: o.reserveAfter, GangDeadline: o.gangDeadline,
 		}, o.lease)
 	})
 	return group.Wait()

@@ -42,8 +42,8 @@ func runSimulate(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, object := range report.Skipped {
-		fmt.Fprintf(os.Stderr, "warning: %s: a %s is not simulated\n", object.Origin, object.Kind)
+	for _, warning := range report.Warnings {
+		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}
 	return report.Print(os.Stdout, format)
 }

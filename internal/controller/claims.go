@@ -50,7 +50,7 @@ func (c *controller) decideClaim(key types.NamespacedName, now time.Time) writes
 // of its pods is bound, and the releases under way don't make enough room.
 func (c *controller) isExcess(e *entry) bool {
 	allocation := e.claim.Status.Allocation
-	if !c.ledger.Overbooks(allocation) || c.ledger.hasBoundUser(e, "") {
+	if !c.ledger.Cluster.Overbooks(allocation) || c.ledger.hasBoundUser(e, "") {
 		return false
 	}
 	unknownUser := slices.ContainsFunc(e.claim.Status.ReservedFor, func(user resourceapi.ResourceClaimConsumerReference) bool {
@@ -62,11 +62,11 @@ func (c *controller) isExcess(e *entry) bool {
 	}
 	for _, other := range c.ledger.claims {
 		if other.pending != nil && other.pending.Allocation == nil {
-			c.ledger.SetAllocation(other.claim.UID, nil)
-			defer c.ledger.rebook(other)
+			c.ledger.Cluster.SetAllocation(other.claim.UID, nil)
+			defer c.ledger.Cluster.SetAllocation(other.claim.UID, other.booked())
 		}
 	}
-	return c.ledger.Overbooks(allocation)
+	return c.ledger.Cluster.Overbooks(allocation)
 }
 
 func (c *controller) takeBack(e *entry, why string) writes {

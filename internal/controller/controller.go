@@ -4,12 +4,14 @@ package controller
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -19,22 +21,26 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/quota"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 )
 
-const writesInFlight = 16
+const writesInFlight = 32
+
+var eventSource = corev1.EventSource{Component: "kerf-controller"}
 
 // Config is what the controller runs on.
 type Config struct {
-	Client kubernetes.Interface
-	Feed   *Feed
+	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
+	Feed    *Feed
 	// Policy applies to claims that name none.
 	Policy v1alpha1.Policy
 	// Up to MaxUngated pods that have waited for UngateAfter lose their gate,
 	// so that autoscalers see them.
 	MaxUngated  int
 	UngateAfter time.Duration
+	// ReserveAfter and GangDeadline are those of dispatch.Config.
+	ReserveAfter, GangDeadline time.Duration
 }
 
 // task names a pod or a claim that needs a look.
@@ -46,36 +52,49 @@ type task struct {
 // writes carries out a decision. It runs without the controller's lock.
 type writes func(context.Context) error
 
-// controller serves one term of leadership. It decides one task at a time and
+// controller serves one term of leadership. It makes one decision at a time and
 // books the result in its ledger at once; the writes follow in parallel.
 type controller struct {
 	Config
 	fieldManager string
 	factory      informers.SharedInformerFactory
 	queue        workqueue.TypedRateLimitingInterface[task]
+	retries      workqueue.TypedRateLimiter[types.UID]
 	events       record.EventRecorder
 	templates    *templates
-	roomMade     chan struct{}
-	catalogStale atomic.Bool
+	changed      chan struct{}
 
 	mutex   sync.Mutex
 	ledger  *ledger
 	history map[types.UID]*history
 	waiting map[types.UID]*waiter
+	// starting has the admitted pods whose writes are under way.
+	starting sets.Set[types.UID]
+	queues   []queueObjects
+	// linkFaults has what each node was last told of its annotations.
+	linkFaults                map[string]string
+	catalogStale, queuesStale bool
+	refreshed                 time.Time
 }
 
 func newController(config Config, fieldManager string) *controller {
+	const firstRetry, lastRetry = 10 * time.Millisecond, 10 * time.Second
 	factory := newFactory(config.Client)
 	return &controller{
 		Config:       config,
 		fieldManager: fieldManager,
 		factory:      factory,
-		queue: workqueue.NewTypedRateLimitingQueue(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 10*time.Second)),
-		roomMade: make(chan struct{}, 1),
-		ledger:   newLedger(placement.NewCluster(config.Feed.Catalog, newListers(factory), config.Policy), quota.NewLedger(config.Feed.Catalog)),
-		history:  map[types.UID]*history{},
-		waiting:  map[types.UID]*waiter{},
+		queue:        workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](firstRetry, lastRetry)),
+		retries:      workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstRetry, lastRetry),
+		changed:      make(chan struct{}, 1),
+		ledger: newLedger(dispatch.New(dispatch.Config{
+			Catalog: config.Feed.Catalog, Objects: newListers(factory), Policy: config.Policy,
+			ReserveAfter: config.ReserveAfter, GangDeadline: config.GangDeadline,
+		})),
+		history:    map[types.UID]*history{},
+		waiting:    map[types.UID]*waiter{},
+		starting:   sets.New[types.UID](),
+		linkFaults: map[string]string{},
 	}
 }
 
@@ -87,61 +106,107 @@ func (c *controller) run(ctx context.Context) error {
 
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.Client.CoreV1().Events("")})
-	c.events = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf-controller"})
+	c.events = broadcaster.NewRecorder(scheme.Scheme, eventSource)
 	defer c.Feed.listener.Store(nil)
 	if err := c.observe(ctx); err != nil {
 		return err
 	}
 	klog.FromContext(ctx).Info("Allocating")
 
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { c.wakeWaiters(ctx) })
-	running.Go(func() { c.templates.run(ctx) })
-	free := make(chan struct{}, writesInFlight)
-	for {
-		free <- struct{}{}
-		next, stopped := c.queue.Get()
-		if stopped || ctx.Err() != nil {
-			return nil
+	var loops sync.WaitGroup
+	var writing errgroup.Group
+	writing.SetLimit(writesInFlight)
+	// All the pods that were waiting are in line before the first has its turn.
+	for range c.queue.Len() {
+		c.doTask(ctx, &writing)
+	}
+	loops.Go(func() { c.templates.run(ctx) })
+	loops.Go(func() { c.takeTurns(ctx, &writing) })
+	for c.doTask(ctx, &writing) {
+	}
+	loops.Wait()
+	return writing.Wait()
+}
+
+func (c *controller) doTask(ctx context.Context, writing *errgroup.Group) bool {
+	next, stopped := c.queue.Get()
+	if stopped || ctx.Err() != nil {
+		return false
+	}
+	finish := func(err error) {
+		if err == nil {
+			c.queue.Forget(next)
+		} else {
+			c.queue.AddRateLimited(next)
 		}
-		write := c.decide(next, time.Now())
-		running.Go(func() {
-			c.carryOut(ctx, next, write)
-			<-free
+		c.queue.Done(next)
+	}
+	if write := c.decide(next, time.Now()); write == nil {
+		finish(nil)
+	} else {
+		writing.Go(func() error {
+			finish(carryOut(ctx, write))
+			return nil
 		})
 	}
+	return true
 }
 
-func (c *controller) decide(next task, now time.Time) writes {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if next.isClaim {
-		return c.decideClaim(next.NamespacedName, now)
-	}
-	return c.decidePod(next.NamespacedName, now)
+func (c *controller) decide(next task, now time.Time) (write writes) {
+	c.locked(func() {
+		if next.isClaim {
+			write = c.decideClaim(next.NamespacedName, now)
+		} else {
+			write = c.decidePod(next.NamespacedName, now)
+		}
+	})
+	return write
 }
 
-func (c *controller) carryOut(ctx context.Context, done task, write writes) {
-	defer c.queue.Done(done)
-	if write == nil {
-		c.queue.Forget(done)
-		return
+// takeTurns runs the dispatcher whenever something has changed.
+func (c *controller) takeTurns(ctx context.Context, writing *errgroup.Group) {
+	for tick := time.Tick(tickInterval); ; {
+		var all []writes
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			all = c.tick(time.Now())
+		case <-c.changed:
+			var decided bool
+			if all, decided = c.takeTurn(time.Now()); decided {
+				c.wake()
+			}
+		}
+		for _, write := range all {
+			writing.Go(func() error {
+				// Each of these has itself tried again.
+				_ = carryOut(ctx, write)
+				return nil
+			})
+		}
 	}
+}
+
+func carryOut(ctx context.Context, write writes) error {
 	err := write(ctx)
-	if err == nil {
-		c.queue.Forget(done)
-		return
+	if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		klog.FromContext(ctx).Error(err, "A write failed and will be tried again")
 	}
-	c.queue.AddRateLimited(done)
-	if ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		klog.FromContext(ctx).Error(err, "A write failed and will be tried again", "object", done.NamespacedName)
-	}
+	return err
 }
 
-// locked runs change under the controller's lock.
+// locked runs change under the controller's lock, and then has the dispatcher look at it.
 func (c *controller) locked(change func()) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	change()
+	c.wake()
+}
+
+func (c *controller) wake() {
+	select {
+	case c.changed <- struct{}{}:
+	default:
+	}
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
@@ -111,9 +112,20 @@ func allocatedTo(pod, node, memory string) string {
 
 func key(name string) types.NamespacedName { return types.NamespacedName{Namespace: "ns", Name: name} }
 
+// do looks at pods or claims, and after each gives the dispatcher its turns.
 func (r *rig) do(isClaim bool, names ...string) {
 	for _, name := range names {
-		if write := r.decide(task{isClaim, key(name)}, r.now); write != nil {
+		r.write(r.decide(task{isClaim, key(name)}, r.now))
+		for all, decided := r.takeTurn(r.now); decided; all, decided = r.takeTurn(r.now) {
+			r.write(all...)
+		}
+		r.write(r.tick(r.now)...)
+	}
+}
+
+func (r *rig) write(all ...writes) {
+	for _, write := range all {
+		if write != nil {
 			_ = write(r.Context())
 		}
 	}
@@ -130,7 +142,7 @@ func (r *rig) expect(allocated, ungated string) {
 	}
 	pods, _ := r.api.CoreV1().Pods("ns").List(r.Context(), metav1.ListOptions{})
 	for _, pod := range pods.Items {
-		if !isGated(&pod) {
+		if !dispatch.IsGated(&pod) {
 			gotUngated = append(gotUngated, pod.Name)
 		}
 	}
@@ -146,9 +158,10 @@ func TestAWriteInFlightAndAStaleEventBothKeepTheShareBooked(t *testing.T) {
 	stale := r.addClaim("a", "", "")
 	r.addPod("a", gated, "a")
 	r.addTenant("b", "")
-	write := r.decide(task{false, key("a")}, r.now)
+	r.decide(task{false, key("a")}, r.now)
+	inFlight, _ := r.takeTurn(r.now)
 	r.do(false, "b")
-	if err := write(t.Context()); err != nil {
+	if err := inFlight[0](t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	r.claimChanged(stale)

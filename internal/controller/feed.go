@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -20,7 +19,7 @@ import (
 // Feed keeps a catalog current. Every replica runs one, for its webhook.
 type Feed struct {
 	Catalog  *catalog.Catalog
-	listener atomic.Pointer[func()]
+	listener atomic.Pointer[func(changed any)]
 }
 
 // StartFeed returns once the catalog is filled, and keeps it so until ctx ends.
@@ -49,7 +48,7 @@ func notifying[T any](f *Feed, change func(T)) func(T) {
 	return func(object T) {
 		change(object)
 		if listener := f.listener.Load(); listener != nil {
-			(*listener)()
+			(*listener)(object)
 		}
 	}
 }
@@ -63,12 +62,7 @@ func newFactory(client kubernetes.Interface) informers.SharedInformerFactory {
 				options.ResourceVersion = ""
 			}
 		}),
-		informers.WithTransform(func(object any) (any, error) {
-			if accessor, err := meta.Accessor(object); err == nil {
-				accessor.SetManagedFields(nil)
-			}
-			return object, nil
-		}))
+		informers.WithTransform(trim))
 }
 
 // watches is a set of event handlers to wait for.
@@ -77,11 +71,11 @@ type watches struct {
 	err    error
 }
 
-type eventSource interface {
+type watchable interface {
 	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
 }
 
-func watch[T metav1.Object](all *watches, source eventSource, set, remove func(T)) {
+func watch[T metav1.Object](all *watches, source watchable, set, remove func(T)) {
 	registration, err := source.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { set(object.(T)) },
 		UpdateFunc: func(before, after any) {
@@ -107,7 +101,7 @@ func watch[T metav1.Object](all *watches, source eventSource, set, remove func(T
 	all.synced = append(all.synced, registration.HasSynced)
 }
 
-func (w *watches) start(ctx context.Context, factory informers.SharedInformerFactory) error {
+func (w *watches) start(ctx context.Context, factory interface{ Start(<-chan struct{}) }) error {
 	if w.err != nil {
 		return w.err
 	}

@@ -15,16 +15,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
-	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/quota"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
 // ledger is the cluster as the API server last showed it, plus the writes that
-// it has not confirmed. It keeps the bookings of its Cluster in step with both.
+// it has not confirmed. It keeps its Dispatcher in step with both.
 type ledger struct {
-	*placement.Cluster
-	quotas *quota.Ledger
+	*dispatch.Dispatcher
 	claims map[types.NamespacedName]*entry
 	pods   map[types.NamespacedName]*corev1.Pod
 	// users has the live pods that refer to each claim.
@@ -56,13 +54,12 @@ func (e *entry) booked() *resourceapi.AllocationResult {
 	return cmp.Or(e.claim.Status.Allocation, e.status().Allocation)
 }
 
-func newLedger(cluster *placement.Cluster, quotas *quota.Ledger) *ledger {
+func newLedger(dispatcher *dispatch.Dispatcher) *ledger {
 	return &ledger{
-		Cluster: cluster,
-		quotas:  quotas,
-		claims:  map[types.NamespacedName]*entry{},
-		pods:    map[types.NamespacedName]*corev1.Pod{},
-		users:   map[types.NamespacedName]sets.Set[types.NamespacedName]{},
+		Dispatcher: dispatcher,
+		claims:     map[types.NamespacedName]*entry{},
+		pods:       map[types.NamespacedName]*corev1.Pod{},
+		users:      map[types.NamespacedName]sets.Set[types.NamespacedName]{},
 	}
 }
 
@@ -90,8 +87,8 @@ func (l *ledger) setClaim(claim *resourceapi.ResourceClaim) {
 
 func (l *ledger) removeClaim(claim *resourceapi.ResourceClaim) {
 	delete(l.claims, keyOf(claim))
-	l.SetAllocation(claim.UID, nil)
-	l.quotas.SetClaim(claim, nil, nil)
+	l.withdrawUsers(keyOf(claim))
+	l.RemoveClaim(claim)
 	l.recountUsers(keyOf(claim))
 }
 
@@ -109,17 +106,47 @@ func (l *ledger) setPending(e *entry, status *resourceapi.ResourceClaimStatus) {
 }
 
 func (l *ledger) rebook(e *entry) {
-	l.SetAllocation(e.claim.UID, e.booked())
-	l.charge(keyOf(e.claim))
+	if e.pending != nil || e.claim.DeletionTimestamp != nil {
+		l.withdrawUsers(keyOf(e.claim))
+	}
+	l.SetClaim(e.claim, e.booked())
 	l.recountUsers(keyOf(e.claim))
+}
+
+// withdrawUsers takes a claim's pods out of line. They are looked at when it has settled.
+func (l *ledger) withdrawUsers(claim types.NamespacedName) {
+	for user := range l.users[claim] {
+		l.Withdraw(l.pods[user].UID)
+	}
 }
 
 func (l *ledger) recountUsers(claim types.NamespacedName) {
 	for user := range l.users[claim] {
-		if pod := l.pods[user]; pod.Spec.NodeName == "" {
-			l.SetPod(pod, l.destination(pod))
+		l.recount(l.pods[user])
+	}
+}
+
+func (l *ledger) recount(pod *corev1.Pod) {
+	var claims []types.UID
+	for _, e := range l.entriesOf(pod) {
+		claims = append(claims, e.claim.UID)
+	}
+	l.SetPod(pod, l.destination(pod), claims)
+}
+
+// entriesOf returns those of a pod's claims that exist, each once.
+func (l *ledger) entriesOf(pod *corev1.Pod) (entries []*entry) {
+	for name := range resourceclaim.PodClaims(pod) {
+		if e := l.claims[types.NamespacedName{Namespace: pod.Namespace, Name: name}]; e != nil && !slices.Contains(entries, e) {
+			entries = append(entries, e)
 		}
 	}
+	return entries
+}
+
+// allocatedClaimsOf returns those that hold GPUs, and have no write under way.
+func (l *ledger) allocatedClaimsOf(pod *corev1.Pod) []*entry {
+	return slices.DeleteFunc(l.entriesOf(pod), func(e *entry) bool { return e.pending != nil || slice.NodeOf(e.claim.Status.Allocation) == "" })
 }
 
 // destination is the node that a pod is on, or that its GPUs are held on. The
@@ -128,12 +155,10 @@ func (l *ledger) destination(pod *corev1.Pod) string {
 	if pod.Spec.NodeName != "" {
 		return pod.Spec.NodeName
 	}
-	for claim := range claimKeys(pod) {
-		if e := l.claims[claim]; e != nil {
-			status := e.status()
-			if node := slice.NodeOf(status.Allocation); node != "" && (len(status.ReservedFor) == 0 || isReservedFor(status, pod)) {
-				return node
-			}
+	for _, e := range l.entriesOf(pod) {
+		status := e.status()
+		if node := slice.NodeOf(status.Allocation); node != "" && (len(status.ReservedFor) == 0 || isReservedFor(status, pod)) {
+			return node
 		}
 	}
 	return ""
@@ -162,14 +187,14 @@ func (l *ledger) setPod(pod *corev1.Pod) {
 			l.users[claim] = sets.New[types.NamespacedName]()
 		}
 		l.users[claim].Insert(keyOf(pod))
-		l.charge(claim)
 	}
-	l.SetPod(pod, l.destination(pod))
+	l.recount(pod)
 }
 
 func (l *ledger) removePod(pod *corev1.Pod) {
+	l.RemovePod(pod)
 	known := l.pods[keyOf(pod)]
-	if known == nil {
+	if known == nil || known.UID != pod.UID {
 		return
 	}
 	delete(l.pods, keyOf(pod))
@@ -178,7 +203,6 @@ func (l *ledger) removePod(pod *corev1.Pod) {
 			delete(l.users, claim)
 		}
 	}
-	l.SetPod(known, "")
 }
 
 // errClaimsComing means that the claims of a pod's templates are being made.

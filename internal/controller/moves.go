@@ -13,6 +13,8 @@ const (
 	// A verdict must stand this long: it may come from a scheduling cycle that
 	// began before the allocation.
 	verdictGrace = 5 * time.Second
+	// A pod that is still nominated is being bound, or waits for the pods that the scheduler preempted.
+	nominatedGrace = 5 * time.Minute
 	// A node is avoided for firstAvoidance, and twice as long each further time.
 	firstAvoidance   = 5 * time.Second
 	longestAvoidance = 5 * time.Minute
@@ -47,6 +49,7 @@ func verdict(pod *corev1.Pod) *corev1.PodCondition {
 func (c *controller) awaitBinding(p candidate, now time.Time) writes {
 	pod := p.pod
 	delete(c.waiting, pod.UID)
+	c.ledger.Withdraw(pod.UID)
 	h := c.history[pod.UID]
 	if h == nil {
 		h = &history{avoided: map[string]avoidance{}}
@@ -54,15 +57,18 @@ func (c *controller) awaitBinding(p candidate, now time.Time) writes {
 	}
 	h.offered = slice.NodeOf(p.allocated[0].claim.Status.Allocation)
 	refusal := verdict(pod)
-	// A nominated pod is being bound, or waits for the pods that it preempted.
-	if refusal == nil || pod.Status.NominatedNodeName == h.offered {
+	if refusal == nil {
 		h.refusedSince = time.Time{}
 		return nil
 	}
 	if h.refusedSince.IsZero() {
 		h.refusedSince = now
 	}
-	if left := verdictGrace - now.Sub(h.refusedSince); left > 0 {
+	grace := verdictGrace
+	if pod.Status.NominatedNodeName == h.offered {
+		grace = nominatedGrace
+	}
+	if left := grace - now.Sub(h.refusedSince); left > 0 {
 		c.queue.AddAfter(task{false, keyOf(pod)}, left)
 		return nil
 	}
@@ -93,4 +99,6 @@ func (c *controller) nodesToAvoid(pod *corev1.Pod, now time.Time) map[string]boo
 func (c *controller) forget(pod types.UID) {
 	delete(c.history, pod)
 	delete(c.waiting, pod)
+	c.retries.Forget(pod)
+	c.ledger.Withdraw(pod)
 }

@@ -2,32 +2,38 @@ package controller
 
 import (
 	"context"
-	"maps"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
+	"github.com/kerf-gpu/kerf/internal/links"
 	"github.com/kerf-gpu/kerf/internal/nodefit"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
 // observe fills the ledger, and keeps it current until ctx ends.
 func (c *controller) observe(ctx context.Context) error {
-	c.Feed.listener.Store(new(c.catalogChanged))
-	core := c.factory.Core().V1()
+	c.Feed.listener.Store(new(locking(c, c.catalogChanged)))
+	if err := c.followAPIs(ctx, c.optionalAPIs()); err != nil {
+		return err
+	}
+	core, l := c.factory.Core().V1(), c.ledger
 	var all watches
 	watch(&all, c.factory.Resource().V1().ResourceClaims().Informer(), locking(c, c.claimChanged), locking(c, c.claimDeleted))
 	watch(&all, core.Pods().Informer(), locking(c, c.podChanged), locking(c, c.podGone))
 	watch(&all, core.Nodes().Informer(), locking(c, c.nodeChanged), locking(c, c.nodeDeleted))
-	watch(&all, core.ResourceQuotas().Informer(), locking(c, c.quotaChanged), locking(c, c.quotaDeleted))
+	watch(&all, core.ResourceQuotas().Informer(), locking(c, l.SetQuota), locking(c, l.RemoveQuota))
+	watch(&all, c.factory.Policy().V1().PodDisruptionBudgets().Informer(), locking(c, l.SetBudget), locking(c, l.RemoveBudget))
 	c.templates = newTemplates(ctx, c.Client, c.events, c.factory, &all)
-	mayMakeRoom := func(metav1.Object) { c.wake() }
-	for _, source := range []eventSource{core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer(), core.Namespaces().Informer()} {
+	mayMakeRoom := locking(c, func(metav1.Object) { l.ObjectsChanged() })
+	for _, source := range []watchable{core.PersistentVolumeClaims().Informer(), core.PersistentVolumes().Informer(), core.Namespaces().Informer()} {
 		watch(&all, source, mayMakeRoom, mayMakeRoom)
 	}
 	return all.start(ctx, c.factory)
@@ -38,18 +44,11 @@ func locking[T any](c *controller, handle func(T)) func(T) {
 }
 
 func (c *controller) claimChanged(claim *resourceapi.ResourceClaim) {
-	known := c.ledger.entryOf(claim)
-	if known != nil && known.claim.Status.Allocation != nil && claim.Status.Allocation == nil {
-		c.wake()
-	}
 	c.ledger.setClaim(claim)
 	c.lookAtClaim(keyOf(claim))
 }
 
 func (c *controller) claimDeleted(claim *resourceapi.ResourceClaim) {
-	if e := c.ledger.entryOf(claim); e != nil && e.status().Allocation != nil {
-		c.wake()
-	}
 	c.ledger.removeClaim(claim)
 	c.lookAtClaim(keyOf(claim))
 }
@@ -69,27 +68,18 @@ func (c *controller) lookAtClaim(claim types.NamespacedName) {
 func (c *controller) podChanged(pod *corev1.Pod) {
 	if isFinished(pod) {
 		c.podGone(pod)
+		c.ledger.FinishPod(pod)
 		return
 	}
-	before := c.ledger.pods[keyOf(pod)]
 	c.ledger.setPod(pod)
-	if pod.Spec.NodeName != "" && before != nil && before.Spec.NodeName != "" &&
-		(!maps.Equal(before.Labels, pod.Labels) || before.Generation != pod.Generation) {
-		c.wake()
-	} else if pod.Spec.NodeName != "" && (before == nil || before.Spec.NodeName == "") {
-		c.wakeWhere(func(w *waiter) bool { return w.followsPods })
-	}
 	if !isPending(pod) {
 		c.forget(pod.UID)
-	} else if len(pod.Spec.ResourceClaims) > 0 || isGated(pod) {
+	} else if len(pod.Spec.ResourceClaims) > 0 || dispatch.IsGated(pod) {
 		c.queue.Add(task{false, keyOf(pod)})
 	}
 }
 
 func (c *controller) podGone(pod *corev1.Pod) {
-	if c.ledger.NodeOf(pod.UID) != "" {
-		c.wake()
-	}
 	c.ledger.removePod(pod)
 	c.forget(pod.UID)
 	for claim := range claimKeys(pod) {
@@ -98,23 +88,43 @@ func (c *controller) podGone(pod *corev1.Pod) {
 }
 
 func (c *controller) nodeChanged(node *corev1.Node) {
-	before := c.ledger.Node(node.Name)
-	c.ledger.SetNode(node)
-	if before == nil || !maps.Equal(before.Labels, node.Labels) || !equality.Semantic.DeepEqual(before.Spec, node.Spec) ||
-		!equality.Semantic.DeepEqual(before.Status.Allocatable, node.Status.Allocatable) {
-		c.wake()
+	before := c.ledger.Cluster.Node(node.Name)
+	if c.ledger.SetNode(node); before == nil || !links.SameOverrides(before.Annotations, node.Annotations) {
+		c.checkLinkScores(node.Name)
 	}
 }
 
 func (c *controller) nodeDeleted(node *corev1.Node) {
 	c.ledger.RemoveNode(node.Name)
-	c.wake()
+	delete(c.linkFaults, node.Name)
 }
 
 // catalogChanged may also mend a claim, or make a pod one of Kerf's.
-func (c *controller) catalogChanged() {
-	c.catalogStale.Store(true)
-	c.wake()
+func (c *controller) catalogChanged(changed any) {
+	c.catalogStale = true
+	switch s, isSlice := changed.(*resourceapi.ResourceSlice); {
+	case !isSlice:
+		c.ledger.ClassesChanged()
+	case s.Spec.Driver == v1alpha1.DriverName:
+		c.ledger.GPUsChanged(s.Spec.Pool.Name)
+		c.checkLinkScores(s.Spec.Pool.Name)
+	default:
+		c.ledger.ObjectsChanged()
+	}
+}
+
+// checkLinkScores tells a node once of an annotation that is ignored.
+func (c *controller) checkLinkScores(name string) {
+	node, pool := c.ledger.Cluster.Node(name), c.Feed.Catalog.Pool(name)
+	if node == nil || pool == nil {
+		return
+	}
+	if _, fault := links.Read(pool.Pool, node.Annotations); fault == nil {
+		delete(c.linkFaults, name)
+	} else if message := eventText(fmt.Sprint(fault)); message != c.linkFaults[name] {
+		c.linkFaults[name] = message
+		c.events.Event(node, corev1.EventTypeWarning, v1alpha1.ReasonInvalidLinkScores, message)
+	}
 }
 
 // listers implements nodefit.Objects.

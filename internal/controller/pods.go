@@ -5,27 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/demand"
-	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
 func isPending(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && (pod.Status.Phase == corev1.PodPending || pod.Status.Phase == "")
-}
-
-func isGated(pod *corev1.Pod) bool {
-	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: v1alpha1.SchedulingGate})
 }
 
 func hasOtherGate(pod *corev1.Pod) bool {
@@ -52,32 +45,24 @@ func (c *controller) candidate(pod *corev1.Pod) (candidate, error) {
 		}
 		read, err := demand.Read(&e.claim.Spec, "spec", c.Feed.Catalog)
 		// A missing class may be anybody's.
-		if _, unknown := errors.AsType[*demand.MissingClassError](err); read != nil || (err != nil && (!unknown || isGated(pod))) {
+		if _, unknown := errors.AsType[*demand.MissingClassError](err); read != nil || (err != nil && (!unknown || dispatch.IsGated(pod))) {
 			found.unallocated = append(found.unallocated, e)
 		}
 	}
 	return found, err
 }
 
-func (p candidate) ask() placement.Ask {
-	ask := placement.Ask{Pod: p.pod}
-	for _, e := range p.claims {
-		ask.Claims = append(ask.Claims, e.claim)
-	}
-	return ask
-}
-
 // decidePod takes a pod one step towards running. It goes by the pod and its
 // claims alone, so it can pick up wherever an earlier leader stopped.
 func (c *controller) decidePod(key types.NamespacedName, now time.Time) writes {
 	pod := c.ledger.pods[key]
-	if pod == nil || !isPending(pod) || hasOtherGate(pod) {
+	if pod == nil || !isPending(pod) || hasOtherGate(pod) || c.starting.Has(pod.UID) {
 		return nil
 	}
 	p, err := c.candidate(pod)
 	switch {
 	case err != nil:
-		if isGated(pod) && !errors.Is(err, errClaimsComing) {
+		if dispatch.IsGated(pod) && !errors.Is(err, errClaimsComing) {
 			c.wait(pod, err, now)
 		}
 		return nil
@@ -88,8 +73,8 @@ func (c *controller) decidePod(key types.NamespacedName, now time.Time) writes {
 		return c.ungateIfGated(pod)
 	case pod.Spec.NodeName != "":
 		return c.decideBound(p, now)
-	case isGated(pod) || len(p.unallocated) > 0:
-		return c.place(p, now)
+	case dispatch.IsGated(pod) || len(p.unallocated) > 0:
+		return c.lineUp(p, now)
 	}
 	return c.awaitBinding(p, now)
 }
@@ -107,27 +92,17 @@ func (c *controller) decideBound(p candidate, now time.Time) writes {
 	if release := c.release(p.pod, elsewhere, "they are not on the pod's node"); release != nil {
 		return release
 	}
-	return c.place(p, now)
+	return c.lineUp(p, now)
 }
 
-func (c *controller) place(p candidate, now time.Time) writes {
-	ask := p.ask()
-	ask.Avoid = c.nodesToAvoid(p.pod, now)
-	decision, err := c.ledger.quotas.Place(c.ledger.Cluster, ask)
-	if err == nil {
-		err = checkReservable(p)
+// lineUp leaves a pod to the dispatcher.
+func (c *controller) lineUp(p candidate, now time.Time) writes {
+	if err := checkReservable(p); err != nil {
+		c.ledger.Withdraw(p.pod.UID)
+		c.wait(p.pod, err, now)
+		return c.release(p.pod, p.allocated, "the pod can't have all it needs there")
 	}
-	if err == nil {
-		delete(c.waiting, p.pod.UID)
-		return c.allocate(p, decision, now)
-	}
-	if release := c.release(p.pod, p.allocated, "the pod can't have all it needs there"); release != nil {
-		return release
-	}
-	if w := c.wait(p.pod, err, now); c.shouldShowToAutoscalers(p, w, now) {
-		w.gated = false
-		return c.ungateIfGated(p.pod)
-	}
+	c.ledger.Submit(p.pod, c.nodesToAvoid(p.pod, now))
 	return nil
 }
 
@@ -138,39 +113,6 @@ func checkReservable(p candidate) error {
 		}
 	}
 	return nil
-}
-
-// allocate books a decision. The reservation goes in with the allocation:
-// Kubernetes frees a claim only when it loses one.
-func (c *controller) allocate(p candidate, decision *placement.Decision, now time.Time) writes {
-	var changes []change
-	var granted []string
-	for _, e := range slices.Concat(p.allocated, p.unallocated) {
-		status := e.claim.Status.DeepCopy()
-		if grant := decision.Grants[e.claim.UID]; grant != nil {
-			status.Allocation = grant.Allocation(metav1.NewTime(now))
-		}
-		if status.Allocation == nil {
-			continue
-		}
-		granted = append(granted, placement.Describe(status.Allocation))
-		if !resourceclaim.IsReservedForPod(p.pod, e.claim, true) {
-			status.ReservedFor = append(status.ReservedFor, resourceapi.ResourceClaimConsumerReference{Resource: "pods", Name: p.pod.Name, UID: p.pod.UID})
-			changes = append(changes, c.propose(e, status))
-		}
-	}
-	message := fmt.Sprintf("Allocated %s on node %s", strings.Join(granted, ", "), decision.Node)
-	annotations := c.annotationsFor(p.pod)
-	return func(ctx context.Context) error {
-		if err := c.commit(ctx, p.pod, v1alpha1.ReasonAllocated, annotations, changes); err != nil {
-			return err
-		}
-		if err := c.ungate(ctx, p.pod, annotations); err != nil {
-			return err
-		}
-		c.events.Event(p.pod, corev1.EventTypeNormal, v1alpha1.ReasonAllocated, message)
-		return nil
-	}
 }
 
 // release gives up a pod's hold on claims, and clears those that nobody else
@@ -204,7 +146,7 @@ func (c *controller) release(pod *corev1.Pod, claims []*entry, why string) write
 }
 
 func (c *controller) ungateIfGated(pod *corev1.Pod) writes {
-	if !isGated(pod) {
+	if !dispatch.IsGated(pod) {
 		return nil
 	}
 	return func(ctx context.Context) error { return c.ungate(ctx, pod, nil) }

@@ -12,16 +12,17 @@ func memoryQuota(mi int) *corev1.ResourceQuota {
 
 func TestAQuotaCountsWritesInFlight(t *testing.T) {
 	r := newRig(t)
-	r.quotaChanged(memoryQuota(3000))
+	r.ledger.SetQuota(memoryQuota(3000))
 	r.addTenant("a", "memory: 2Gi")
 	r.addTenant("b", "memory: 2Gi")
-	write := r.decide(task{false, key("a")}, r.now)
+	r.decide(task{false, key("a")}, r.now)
+	inFlight, _ := r.takeTurn(r.now)
 	r.do(false, "b")
-	if err := write(t.Context()); err != nil {
+	if err := inFlight[0](t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	r.expect("a", "a")
-	r.quotaDeleted(memoryQuota(3000))
+	r.ledger.RemoveQuota(memoryQuota(3000))
 	r.do(false, "b")
 	r.expect("a b", "a b")
 }
@@ -30,14 +31,14 @@ func TestAutoscalersNeverSeeAPodOverQuota(t *testing.T) {
 	r := newRig(t)
 	r.addTenant("in", "memory: 6Gi")
 	r.do(false, "in")
-	r.quotaChanged(memoryQuota(10000))
+	r.ledger.SetQuota(memoryQuota(10000))
 	// It lacks room too, which alone would have it ungated.
 	r.addTenant("over", "memory: 6Gi")
 	r.do(false, "over")
 	r.now = r.now.Add(r.UngateAfter)
 	r.do(false, "over")
 	r.expect("in", "in")
-	r.quotaChanged(memoryQuota(20000))
+	r.ledger.SetQuota(memoryQuota(20000))
 	r.do(false, "over")
 	r.expect("in", "in over")
 }

@@ -9,155 +9,134 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
-	"github.com/kerf-gpu/kerf/internal/nodefit"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
+	"github.com/kerf-gpu/kerf/internal/gang"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/quota"
-	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/internal/queue"
 )
 
 const (
-	// Waiting pods are woken by events. This catches what those miss.
-	resyncInterval = 30 * time.Second
-	// Lets a burst of departures cost one pass over the waiting pods.
-	wakeInterval = 50 * time.Millisecond
+	// A pod that waits for less than this is told nothing.
+	firstEventAfter = 500 * time.Millisecond
 	// A changed reason is told no more often than this, and an unchanged one
 	// again before its event expires.
 	eventInterval  = 15 * time.Second
 	repeatInterval = 30 * time.Minute
-	maxEventLength = 1024
+	// Thousands of waiting pods must not crowd out the writes for those that fit.
+	eventsPerTick     = 25
+	intervalPerWaiter = 200 * time.Millisecond
+	maxEventLength    = 1024
 )
 
-// waiter is a pod that fits nowhere.
+// waiter is a pod that can't have its GPUs yet.
 type waiter struct {
 	key   types.NamespacedName
 	since time.Time
-	gated bool
-	// invalid means that a claim is at fault, so free GPUs won't help.
-	invalid bool
-	// overQuota means that more nodes won't help either.
-	overQuota   bool
-	followsPods bool
+	// lacksNodes means that more nodes would help it.
+	lacksNodes bool
+	// showAt is when to ask whether autoscalers should see it.
+	showAt  time.Time
+	showing bool
 
-	told   string
-	toldAt time.Time
+	reason, message string
+	told            string
+	toldAt          time.Time
 }
 
-// wait notes that a pod can't be placed, and tells it why.
+// wait notes why a pod can't be placed.
 func (c *controller) wait(pod *corev1.Pod, why error, now time.Time) *waiter {
 	w := c.waiting[pod.UID]
 	if w == nil {
-		w = &waiter{key: keyOf(pod), since: now, followsPods: nodefit.DependsOnOtherPods(pod)}
+		w = &waiter{key: keyOf(pod), since: now, showAt: now.Add(c.UngateAfter)}
 		c.waiting[pod.UID] = w
 	}
-	_, w.invalid = errors.AsType[*placement.InvalidError](why)
-	_, w.overQuota = errors.AsType[*quota.ExceededError](why)
-	w.gated = isGated(pod)
-
-	message := strings.ReplaceAll(why.Error(), "\n", "; ")
-	message = strings.ToValidUTF8(message[:min(len(message), maxEventLength)], "")
-	if quiet := now.Sub(w.toldAt); quiet >= repeatInterval || (message != w.told && quiet >= eventInterval) {
-		reason := v1alpha1.ReasonWaiting
-		if w.invalid {
-			reason = v1alpha1.ReasonInvalidClaim
-		}
-		c.events.Event(pod, corev1.EventTypeWarning, reason, message)
-		w.told, w.toldAt = message, now
-	} else if message != w.told {
-		c.queue.AddAfter(task{false, w.key}, eventInterval-quiet)
-	}
+	w.reason, w.message, w.lacksNodes = reasonOf(why), eventText(why.Error()), false
 	return w
 }
 
-// shouldShowToAutoscalers picks the waiting pods that lose their gate, since
-// autoscalers ignore gated ones. If the stock allocator found room for one, the
-// scheduler would keep trying to write what the admission policy refuses.
-func (c *controller) shouldShowToAutoscalers(p candidate, w *waiter, now time.Time) bool {
-	if !w.gated || w.invalid || w.overQuota || len(p.unallocated) == 0 || c.MaxUngated == 0 {
-		return false
+func reasonOf(why error) string {
+	if _, invalid := errors.AsType[*placement.InvalidError](why); invalid {
+		return v1alpha1.ReasonInvalidClaim
 	}
-	if left := c.UngateAfter - now.Sub(w.since); left > 0 {
-		c.queue.AddAfter(task{false, w.key}, left)
-		return false
+	if _, invalid := errors.AsType[*gang.InvalidError](why); invalid {
+		return v1alpha1.ReasonInvalidGang
 	}
-	shown := 0
-	for _, other := range c.waiting {
-		if !other.gated && !other.invalid && c.ledger.pods[other.key].Spec.NodeName == "" {
-			if shown++; shown >= c.MaxUngated {
-				return false
-			}
-		}
+	if errors.Is(why, queue.ErrNotOpen) {
+		return v1alpha1.ReasonInvalidQueue
 	}
-	ask := p.ask()
-	ask.Stock = true
-	_, err := c.ledger.Place(ask)
-	return err != nil
+	return v1alpha1.ReasonWaiting
 }
 
-// wake has the waiting pods tried again soon. It needs no lock.
-func (c *controller) wake() {
-	select {
-	case c.roomMade <- struct{}{}:
-	default:
-	}
+func eventText(message string) string {
+	message = strings.ReplaceAll(message, "\n", "; ")
+	return strings.ToValidUTF8(message[:min(len(message), maxEventLength)], "")
 }
 
-func (c *controller) wakeWaiters(ctx context.Context) {
-	for resync := time.Tick(resyncInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-resync:
-			c.locked(c.lookAtEverything)
-		case <-c.roomMade:
-			all := c.catalogStale.Swap(false)
-			c.locked(func() {
-				c.wakeWhere(func(w *waiter) bool { return all || !w.invalid })
-				if all {
-					c.lookAtUnallocated()
-				}
-			})
-			time.Sleep(wakeInterval)
-		}
-	}
-}
-
-// wakeWhere queues waiting pods by priority, then by age.
-func (c *controller) wakeWhere(wanted func(*waiter) bool) {
-	var pods []*corev1.Pod
+// tellWaiters gives events to the pods that have been without one the longest.
+func (c *controller) tellWaiters(now time.Time) {
+	var due []*waiter
+	interval := max(eventInterval, time.Duration(len(c.waiting))*intervalPerWaiter)
 	for _, w := range c.waiting {
-		if wanted(w) {
-			pods = append(pods, c.ledger.pods[w.key])
+		if quiet := now.Sub(w.toldAt); now.Sub(w.since) >= firstEventAfter && (quiet >= repeatInterval || (w.message != w.told && quiet >= interval)) {
+			due = append(due, w)
 		}
 	}
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(
-			cmp.Compare(schedulinghelper.PodPriority(b), schedulinghelper.PodPriority(a)),
-			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
-			c.waiting[a.UID].since.Compare(c.waiting[b.UID].since))
-	})
-	for _, pod := range pods {
-		c.queue.Add(task{false, keyOf(pod)})
+	slices.SortFunc(due, func(a, b *waiter) int { return cmp.Or(a.toldAt.Compare(b.toldAt), a.since.Compare(b.since)) })
+	for _, w := range due[:min(len(due), eventsPerTick)] {
+		c.events.Event(c.ledger.pods[w.key], corev1.EventTypeWarning, w.reason, w.message)
+		w.told, w.toldAt = w.message, now
 	}
 }
 
-// lookAtUnallocated reaches the pods whose claims were not known to be Kerf's.
-func (c *controller) lookAtUnallocated() {
-	for key, e := range c.ledger.claims {
-		if e.claim.Status.Allocation == nil {
-			c.lookAtClaim(key)
-		}
+// announce writes an event itself, since the recorder drops some in a burst.
+func (c *controller) announce(ctx context.Context, pod *corev1.Pod, reason, message string) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	now := metav1.Now()
+	_, err := c.Client.CoreV1().Events(pod.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: pod.Name[:min(len(pod.Name), 40)] + "-"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeNormal, Reason: reason, Message: eventText(message),
+		Source: eventSource, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if err != nil {
+		klog.FromContext(ctx).V(1).Info("An event was lost", "pod", klog.KObj(pod), "err", err)
 	}
 }
 
-func (c *controller) lookAtEverything() {
-	c.wakeWhere(func(*waiter) bool { return true })
-	for key, e := range c.ledger.claims {
-		if allocation := e.claim.Status.Allocation; slice.NodeOf(allocation) != "" && c.ledger.Overbooks(allocation) {
-			c.queue.Add(task{true, key})
+// showToAutoscalers ungates a few waiting pods, since autoscalers ignore gated
+// ones. If the stock allocator found room for one, the scheduler would keep
+// trying to write what the admission policy refuses.
+func (c *controller) showToAutoscalers(now time.Time) (all []writes) {
+	var hidden []*waiter
+	shown := 0
+	for _, w := range c.waiting {
+		switch pod := c.ledger.pods[w.key]; {
+		case !w.lacksNodes || pod.Spec.NodeName != "":
+		case w.showing || !dispatch.IsGated(pod):
+			shown++
+		case !now.Before(w.showAt):
+			hidden = append(hidden, w)
 		}
 	}
+	if shown >= c.MaxUngated {
+		return nil
+	}
+	slices.SortFunc(hidden, func(a, b *waiter) int { return cmp.Or(a.showAt.Compare(b.showAt), cmp.Compare(a.key.Name, b.key.Name)) })
+	for _, w := range hidden[:min(len(hidden), eventsPerTick)] {
+		pod := c.ledger.pods[w.key]
+		if w.showAt = now.Add(refreshInterval); shown+len(all) < c.MaxUngated && c.ledger.StockRefuses(pod.UID) {
+			w.showing = true
+			all = append(all, func(ctx context.Context) error {
+				defer c.locked(func() { w.showing = false })
+				return c.ungate(ctx, pod, nil)
+			})
+		}
+	}
+	return all
 }

@@ -13,8 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 )
 
 const (
@@ -132,15 +134,11 @@ func (c *controller) settle(claim *resourceapi.ResourceClaim, current bool) {
 		if e == nil {
 			return
 		}
-		held := e.status().Allocation != nil
 		if current {
 			claim.ManagedFields = nil
 			c.ledger.setClaim(claim)
 		}
 		c.ledger.setPending(e, nil)
-		if held && e.claim.Status.Allocation == nil {
-			c.wake()
-		}
 		if current {
 			c.lookAtClaim(keyOf(claim))
 			return
@@ -159,12 +157,27 @@ func (c *controller) clearVerdict(ctx context.Context, pod *corev1.Pod, reason s
 		return nil
 	}
 	return c.patchPod(ctx, pod, fmt.Sprintf(
-		`{"metadata":{"resourceVersion":%q},"status":{"conditions":[{"type":%q,"reason":%q,"message":null}]}}`,
+		`{"metadata":{"resourceVersion":%q},"status":{"nominatedNodeName":null,"conditions":[{"type":%q,"reason":%q,"message":null}]}}`,
 		pod.ResourceVersion, corev1.PodScheduled, reason), "status")
 }
 
+// nominate spares the scheduler a look at every node, and its own write of the
+// same. It would never withdraw the nomination of a pod that may not preempt.
+func (c *controller) nominate(ctx context.Context, pod *corev1.Pod, node string) error {
+	if !dispatch.IsGated(pod) || ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"nominatedNodeName":%q}}`, pod.UID, node)
+	if _, err := c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+		return fmt.Errorf("nominating a node for pod %s: %w", pod.Name, err)
+	}
+	return nil
+}
+
 func (c *controller) ungate(ctx context.Context, pod *corev1.Pod, annotations map[string]string) error {
-	if !isGated(pod) {
+	if !dispatch.IsGated(pod) {
 		return nil
 	}
 	return c.patchPod(ctx, pod, fmt.Sprintf(

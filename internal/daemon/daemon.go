@@ -17,6 +17,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
@@ -26,7 +27,8 @@ import (
 
 // Process is what a program's work is given.
 type Process struct {
-	Client kubernetes.Interface
+	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
 	// Ready makes the readiness probe pass.
 	Ready func()
 }
@@ -66,7 +68,7 @@ func run(ctx context.Context, kubeconfig, probeAddress string, verbosity int, wo
 	if err := logFlags.Set("v", strconv.Itoa(verbosity)); err != nil {
 		return err
 	}
-	client, err := connect(kubeconfig)
+	process, err := connect(kubeconfig)
 	if err != nil {
 		return fmt.Errorf("finding the cluster (outside one, pass --kubeconfig): %w", err)
 	}
@@ -85,19 +87,23 @@ func run(ctx context.Context, kubeconfig, probeAddress string, verbosity int, wo
 	server := &http.Server{Handler: probes, ReadHeaderTimeout: 5 * time.Second}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
-	return work(ctx, Process{client, func() { ready.Store(true) }})
+	process.Ready = func() { ready.Store(true) }
+	return work(ctx, process)
 }
 
-func connect(kubeconfig string) (kubernetes.Interface, error) {
+func connect(kubeconfig string) (process Process, err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 	if err != nil {
-		return nil, err
+		return process, err
 	}
 	// Both programs bound their requests in flight, and the API server has its
 	// own fairness.
 	config.QPS = -1
 	config.ContentType = runtime.ContentTypeProtobuf
-	return kubernetes.NewForConfig(config)
+	if process.Client, err = kubernetes.NewForConfig(config); err == nil {
+		process.Dynamic, err = dynamic.NewForConfig(config)
+	}
+	return process, err
 }

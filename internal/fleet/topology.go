@@ -58,7 +58,7 @@ func parseTopology(text string, count int) (topology, error) {
 		cells := strings.Fields(line)
 		switch {
 		case len(cells) < 2 || !gpuLabel.MatchString(cells[0]):
-		case rows == 0 && cells[1] != "X" && !isLink(cells[1]):
+		case rows == 0 && !slices.Contains(cells, "X") && !slices.ContainsFunc(cells, isLink):
 			// The heading has no row label, and "CPU Affinity" is two words for one cell.
 			if column := slices.Index(cells, "NUMA"); column > 0 && cells[column-1] == "Affinity" {
 				numaColumn = column
@@ -81,8 +81,16 @@ func parseTopology(text string, count int) (topology, error) {
 }
 
 func isLink(cell string) bool {
-	_, ok := gpu.ParseLink(cell)
+	_, ok := readLink(cell)
 	return ok
+}
+
+func readLink(cell string) (gpu.Link, bool) {
+	// Old drivers call SYS so.
+	if cell == "SOC" {
+		cell = "SYS"
+	}
+	return gpu.ParseLink(cell)
 }
 
 func (t topology) readRow(row, count int, cells []string, numaColumn int) error {
@@ -97,7 +105,7 @@ func (t topology) readRow(row, count int, cells []string, numaColumn int) error 
 		return fmt.Errorf("%s has %q in its own column, not X", cells[0], cells[1+row])
 	}
 	for peer, cell := range cells[1 : 1+count] {
-		link, ok := gpu.ParseLink(cell)
+		link, ok := readLink(cell)
 		switch {
 		case peer == row:
 		case !ok:

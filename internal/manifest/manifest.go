@@ -26,26 +26,47 @@ type Object struct {
 	// Origin is the file and the line where the object starts.
 	Origin string
 
-	json     []byte
-	fromDump bool
+	file    string
+	node    *yaml.Node
+	json    []byte
+	lenient bool
 }
 
 // Decode fills into. Unknown fields are errors, except in objects that come
 // from a cluster, which may be newer than this program.
 func (o Object) Decode(into any) error {
-	unknown, err := strictjson.UnmarshalStrict(o.json, into, strictjson.DisallowUnknownFields)
-	if err == nil && !o.fromDump {
-		err = errors.Join(unknown...)
+	err := o.decode(o.json, into)
+	if err == nil {
+		return nil
 	}
-	return o.Wrap(err)
+	// A bare yes may have been meant as text.
+	if plain, fault := toJSON(o.node, false); fault == nil && o.decode(plain, into) == nil {
+		return nil
+	}
+	return o.Wrap(o.explain(err, into))
 }
 
-// Wrap says where an error is. It returns nil for nil.
+// Lenient returns the object, for decoding into a type that has only some of its fields.
+func (o Object) Lenient() Object {
+	o.lenient = true
+	return o
+}
+
+func (o Object) decode(text []byte, into any) error {
+	unknown, err := strictjson.UnmarshalStrict(text, into, strictjson.DisallowUnknownFields)
+	if err == nil && !o.lenient {
+		err = errors.Join(unknown...)
+	}
+	return err
+}
+
+// Wrap says where an error is: at the field that it starts with, if any. It
+// returns nil for nil.
 func (o Object) Wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %s: %w", o.Origin, o.Kind, err)
+	return fmt.Errorf("%s:%d: %s: %w", o.file, o.lineOf(err), o.Kind, err)
 }
 
 var (
@@ -131,23 +152,54 @@ func appendObjects(objects []Object, name string, node *yaml.Node) ([]Object, er
 	var head struct {
 		APIVersion string `yaml:"apiVersion"`
 		Kind       string
-		Metadata   struct{ UID string }
+		Metadata   struct{ Name, UID string }
 		Items      []yaml.Node
 	}
 	if node.Decode(&head) != nil || head.Kind == "" {
 		return nil, fmt.Errorf("%s: expected an object with apiVersion and kind", origin)
 	}
 	var err error
-	if strings.HasSuffix(head.Kind, "List") {
+	// A custom resource may be called a List too, but has a name.
+	if strings.HasSuffix(head.Kind, "List") && head.Metadata.Name == "" {
 		for i := 0; i < len(head.Items) && err == nil; i++ {
 			objects, err = appendObjects(objects, name, &head.Items[i])
 		}
 		return objects, err
 	}
-	object := Object{APIVersion: head.APIVersion, Kind: head.Kind, Origin: origin, fromDump: head.Metadata.UID != ""}
-	var value any
-	if err = node.Decode(&value); err == nil {
-		object.json, err = json.Marshal(value)
-	}
+	object := Object{APIVersion: head.APIVersion, Kind: head.Kind, Origin: origin, file: name, node: node, lenient: head.Metadata.UID != ""}
+	object.json, err = toJSON(node, true)
 	return append(objects, object), object.Wrap(err)
+}
+
+var olderBooleans = map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+// toJSON keeps dates and keys as text, as kubectl does. That also takes yes and
+// off for booleans, and so does this if oldBooleans.
+func toJSON(root *yaml.Node, oldBooleans bool) ([]byte, error) {
+	var restore []func()
+	var retag func(node *yaml.Node)
+	retag = func(node *yaml.Node) {
+		for i, child := range node.Content {
+			switch isKey := node.Kind == yaml.MappingNode && i%2 == 0; {
+			case child.Kind != yaml.ScalarNode:
+				retag(child)
+			case child.Tag == "!!timestamp" || (isKey && child.Tag != "!!merge"):
+				child.Tag = "!!str"
+			case oldBooleans && child.Style == 0 && len(child.Value) <= 3 && olderBooleans[strings.ToLower(child.Value)] != "":
+				before := *child
+				restore = append(restore, func() { *child = before })
+				child.Tag, child.Value = "!!bool", olderBooleans[strings.ToLower(child.Value)]
+			}
+		}
+	}
+	retag(root)
+	var value any
+	err := root.Decode(&value)
+	for _, undo := range restore {
+		undo()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
 }

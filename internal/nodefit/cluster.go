@@ -83,10 +83,16 @@ func (c *Cluster) Nodes() []*corev1.Node { return c.nodes }
 
 // NodeOf names the node on which a pod is counted, or none.
 func (c *Cluster) NodeOf(pod types.UID) string {
+	_, node := c.Resident(pod)
+	return node
+}
+
+// Resident returns a pod as it is counted, and its node. It is nil if it is on none.
+func (c *Cluster) Resident(pod types.UID) (*corev1.Pod, string) {
 	if found := c.pods[pod]; found != nil {
-		return found.node
+		return found.pod, found.node
 	}
-	return ""
+	return nil, ""
 }
 
 // SetPod counts a pod on a node, or on none if node is empty.

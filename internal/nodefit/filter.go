@@ -29,10 +29,12 @@ func reject(failed bool, reason string) string {
 	return ""
 }
 
-// DependsOnOtherPods reports whether a change on one node can make room for the
-// pod on another.
-func DependsOnOtherPods(pod *corev1.Pod) bool {
-	return len(requiredAffinity(pod))+len(requiredAntiAffinity(pod))+len(pod.Spec.TopologySpreadConstraints) > 0
+// LooksBeyondItsNode reports whether a change elsewhere, or to a volume, can let
+// a pod onto a node.
+func LooksBeyondItsNode(pod *corev1.Pod) bool {
+	return len(requiredAffinity(pod)) > 0 || Repels(pod) ||
+		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(s corev1.TopologySpreadConstraint) bool { return s.WhenUnsatisfiable == corev1.DoNotSchedule }) ||
+		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
 }
 
 // Repels reports whether a pod may keep others off nodes besides its own.

@@ -22,6 +22,11 @@ func (c *Cluster) Room(node *corev1.Node) Room {
 	return Room{c.left(node, corev1.ResourceCPU), c.left(node, corev1.ResourceMemory), c.left(node, corev1.ResourcePods)}
 }
 
+// Plus adds two amounts.
+func (r Room) Plus(other Room) Room {
+	return Room{r.MilliCPU + other.MilliCPU, r.Memory + other.Memory, r.Pods + other.Pods}
+}
+
 // Lacks says what of needs the room lacks, or nothing.
 func (r Room) Lacks(needs Room) string {
 	switch {

@@ -14,7 +14,7 @@ const (
 	steps    = 1000
 	maxSizes = 64
 	// A hole is given up on, on average, after 1/impatience pods that didn't suit it.
-	impatience = 0.02
+	impatience = 0.01
 )
 
 // Card is what likely pods make of one kind of GPU.

@@ -5,7 +5,7 @@ const (
 	maxCount    = 16
 	// A node that is short of CPU or memory can still be filled with the more
 	// frugal pods, so only this part of the shortfall is lost.
-	shortfallLost = 0.5
+	shortfallLost = 0.4
 	// A node that is too full for a pod of many GPUs still takes all others.
 	breakupLost = 0.1
 )

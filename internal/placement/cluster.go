@@ -21,11 +21,13 @@ type Cluster struct {
 	policy  v1alpha1.Policy
 
 	allocations map[types.UID]*resourceapi.AllocationResult
-	booked      map[deviceID]gpu.Share
+	// held is room that is kept for pods that wait. It may overlap what is booked.
+	booked, held map[deviceID]gpu.Share
 
-	sites  siteList
-	tables tables
-	likely likelyPods
+	sites     siteList
+	tables    tables
+	likely    likelyPods
+	inventory inventory
 	// glance is MightFit's screen, kept for its buffers.
 	glance screen
 }
@@ -40,6 +42,7 @@ func NewCluster(catalog *catalog.Catalog, objects nodefit.Objects, policy v1alph
 		policy:      policy,
 		allocations: map[types.UID]*resourceapi.AllocationResult{},
 		booked:      map[deviceID]gpu.Share{},
+		held:        map[deviceID]gpu.Share{},
 		sites:       newSiteList(),
 		tables:      newTables(),
 	}
@@ -71,18 +74,33 @@ func (c *Cluster) Allocation(claim types.UID) *resourceapi.AllocationResult {
 
 // SetAllocation replaces what a claim has booked. With nil it books nothing.
 func (c *Cluster) SetAllocation(claim types.UID, allocation *resourceapi.AllocationResult) {
-	c.rebook(c.allocations[claim], gpu.Share.Minus)
-	c.rebook(allocation, gpu.Share.Plus)
+	c.rebook(c.booked, c.allocations[claim], gpu.Share.Minus)
+	c.rebook(c.booked, allocation, gpu.Share.Plus)
 	if c.allocations[claim] = allocation; allocation == nil {
 		delete(c.allocations, claim)
 	}
 }
 
-func (c *Cluster) rebook(allocation *resourceapi.AllocationResult, apply func(gpu.Share, gpu.Share) gpu.Share) {
+// Hold keeps others out of the room that a decision gives a pod, also while
+// that room is still taken, until release is called.
+func (c *Cluster) Hold(pod *corev1.Pod, node string, allocations []*resourceapi.AllocationResult) (release func()) {
+	stand := *pod
+	stand.UID += "/held"
+	apply := func(node string, apply func(gpu.Share, gpu.Share) gpu.Share) {
+		c.SetPod(&stand, node)
+		for _, allocation := range allocations {
+			c.rebook(c.held, allocation, apply)
+		}
+	}
+	apply(node, gpu.Share.Plus)
+	return func() { apply("", gpu.Share.Minus) }
+}
+
+func (c *Cluster) rebook(book map[deviceID]gpu.Share, allocation *resourceapi.AllocationResult, apply func(gpu.Share, gpu.Share) gpu.Share) {
 	for result := range slice.Results(allocation) {
 		id := deviceID{result.Pool, result.Device}
-		if c.booked[id] = apply(c.booked[id], slice.Consumed(result)); c.booked[id] == (gpu.Share{}) {
-			delete(c.booked, id)
+		if book[id] = apply(book[id], slice.Consumed(result)); book[id] == (gpu.Share{}) {
+			delete(book, id)
 		}
 		c.sites.touch(result.Pool)
 	}

@@ -59,7 +59,7 @@ func (c *Cluster) MightFit(wish *Wish, node string) bool {
 	if _, reason := c.admission(wish, at); reason != "" {
 		return false
 	}
-	fits, err := c.glance.pass(at, &rank{})
+	fits, err := c.glance.pass(at, nil)
 	return fits || err != nil
 }
 
@@ -87,8 +87,8 @@ func (c *Cluster) sitesFor(wish *Wish) ([]*site, error) {
 	return sites, nil
 }
 
-// admission holds a site against what every pod has: its fixed rules and its needs.
-func (c *Cluster) admission(wish *Wish, at *site) (preference int64, refusal string) {
+// verdictOn readies a site, and holds it against the pod's fixed rules.
+func (c *Cluster) verdictOn(wish *Wish, at *site) (preference int64, refusal string) {
 	if at.outlook != c.likely.outlook {
 		c.revalue(at)
 	}
@@ -97,10 +97,15 @@ func (c *Cluster) admission(wish *Wish, at *site) (preference int64, refusal str
 		return 0, ""
 	}
 	verdict, _ := wish.verdicts.at(at, nil)
-	if verdict.Refusal != "" {
-		return 0, verdict.Refusal
+	return verdict.Preference, verdict.Refusal
+}
+
+// admission also holds the site against the pod's needs.
+func (c *Cluster) admission(wish *Wish, at *site) (preference int64, refusal string) {
+	if preference, refusal = c.verdictOn(wish, at); refusal == "" && wish.Pod.Spec.NodeName == "" {
+		refusal = at.room.Lacks(wish.room)
 	}
-	return verdict.Preference, at.room.Lacks(wish.room)
+	return preference, refusal
 }
 
 // scan is one decision. It screens every site, and searches only those that

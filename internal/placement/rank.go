@@ -13,7 +13,7 @@ import (
 // that says little, these small costs make it a best fit, which keeps room for
 // pods of kinds not seen yet.
 const (
-	costPerLeftOnGPU  = 0.04
+	costPerLeftOnGPU  = 0.02
 	costPerLeftOnNode = 0.001
 	costPerDoubling   = 0.002
 )

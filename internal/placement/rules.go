@@ -22,6 +22,7 @@ const (
 	unselected hurdle = iota
 	untolerated
 	unserved
+	unaffordable
 	lacksMemory
 	lacksCores
 	lacksSlots
@@ -31,10 +32,10 @@ const (
 
 // terms is an option on one kind of GPU.
 type terms struct {
-	kind   *packing.Card
-	offer  gpu.Offer
-	share  gpu.Share
-	serves bool
+	kind               *packing.Card
+	offer              gpu.Offer
+	share              gpu.Share
+	serves, affordable bool
 	// books is the share, or nothing for admin access.
 	books gpu.Share
 	// size is the cost of taking a large GPU where a small one would do.
@@ -57,6 +58,8 @@ func (o *option) workOutTerms(kind *packing.Card) {
 	if !o.watches() {
 		o.last.books = o.last.share
 	}
+	// An instance is less than a card, by a part that its offer doesn't tell.
+	o.last.affordable = o.allowance == 0 || offer.Mode == gpu.MIG || o.last.books.CountOf(offer.Total)*gpu.Count(o.Count) <= o.allowance
 }
 
 // watches is true of admin access. That is for looking at GPUs that are in use,
@@ -87,6 +90,11 @@ func (o *option) hurdleAt(s *site, device int, matches []bool, booked gpu.Share)
 		return untolerated
 	case !t.serves:
 		return unserved
+	case !t.affordable:
+		return unaffordable
+	// A replica's memory is only its part, so it is the replicas that have run out.
+	case t.offer.Mode.HasReplicas() && booked.Slots >= bookable.Slots:
+		return lacksSlots
 	case share.MemoryMi > min(bookable.MemoryMi-booked.MemoryMi, total.MemoryMi):
 		return lacksMemory
 	case share.Cores > min(bookable.Cores-booked.Cores, total.Cores):

@@ -25,7 +25,7 @@ type screen struct {
 	group   []int
 }
 
-// pass fills in the fallbacks, the links and the cost of the site's rank.
+// pass fills in the fallbacks, the links and the cost of the site's rank, unless that is nil.
 func (s *screen) pass(at *site, r *rank) (bool, error) {
 	if len(s.needs) > 0 && len(at.cards) == 0 {
 		s.short = shortage{cause: cause{text: "no GPUs"}}
@@ -35,17 +35,24 @@ func (s *screen) pass(at *site, r *rank) (bool, error) {
 	var leastMemory int64
 	for _, n := range s.needs {
 		met, least := false, int64(math.MaxInt64)
+		var furthest shortage
 		for i, o := range n.options {
 			quality, fits, err := s.admits(at, o)
 			if err != nil {
 				return false, err
 			}
-			if fits && !met {
-				met, r.links = true, quality
+			if !fits && len(n.options) > 1 {
+				if i == 0 || s.short.progress() > furthest.progress() {
+					furthest = s.short
+				}
+				s.short = furthest
+			}
+			if fits && !met && r != nil {
+				r.links = quality
 				r.fallBack(n, i)
 				s.takeCheapest(at, o, &taken)
 			}
-			if fits && len(s.needs) == 1 {
+			if met = met || fits; fits && len(s.needs) == 1 {
 				break
 			} else if fits {
 				least = min(least, s.leastMemory(at, o))
@@ -56,16 +63,16 @@ func (s *screen) pass(at *site, r *rank) (bool, error) {
 		}
 		leastMemory += least
 	}
-	if len(s.needs) > 1 {
-		if r.links = (links.Quality{}); s.policy == v1alpha1.PolicyTopology {
-			r.links = links.Flawless
-		}
-		if free := at.freeMemory(); leastMemory > free {
-			s.short = shortage{cause: cause{text: lacksMemoryForAll}, asked: leastMemory, most: free}
-			return false, nil
-		}
+	if len(s.needs) > 1 && leastMemory > at.freeMemory() {
+		s.short = shortage{cause: cause{text: lacksMemoryForAll}, asked: leastMemory, most: at.freeMemory()}
+		return false, nil
 	}
-	r.cost = s.siteCost(at, &taken)
+	if r == nil {
+		return true, nil
+	}
+	if r.cost = s.siteCost(at, &taken); len(s.needs) > 1 && s.policy == v1alpha1.PolicyTopology {
+		r.links = links.Flawless
+	}
 	return true, nil
 }
 

@@ -35,6 +35,14 @@ type shortage struct {
 	asked, most int64
 }
 
+// progress says how far an option came. One with a cause in words got over all the hurdles.
+func (c cause) progress() hurdle {
+	if c.option == nil {
+		return noHurdle
+	}
+	return c.hurdle
+}
+
 // capacities are the hurdles that are a lack of something.
 var capacities = [noHurdle]struct {
 	name string
@@ -85,6 +93,8 @@ func (short *shortage) words(w *Wish) (reason, detail string) {
 		reason = "too few untainted GPUs"
 	case short.hurdle == unserved:
 		reason, detail = "only time-sliced GPUs", "those serve only requests with no memory or cores"
+	case short.hurdle == unaffordable:
+		reason, detail = "only GPUs on which the share would pass the queue's limit", fmt.Sprintf("%s GPUs are left of it", o.allowance)
 	case name != "":
 		format := func(amount int64) string { return fmt.Sprint(amount) }
 		if short.hurdle == lacksMemory {

@@ -38,6 +38,7 @@ type site struct {
 
 	node   *corev1.Node
 	pool   *catalog.Pool
+	kinds  []kind
 	links  *links.Matrix
 	groups map[resourceapi.FullyQualifiedName]*grouping
 }
@@ -100,7 +101,10 @@ func (l *siteList) set(node *corev1.Node, pool *catalog.Pool) {
 func (l *siteList) renew(s *site, pool *catalog.Pool) {
 	l.versions++
 	s.version, s.pool, s.outlook, s.groups = l.versions, pool, nil, nil
-	s.cards = make([]card, len(s.devices()))
+	s.cards, s.kinds = make([]card, len(s.devices())), nil
+	for _, device := range s.devices() {
+		s.kinds = append(s.kinds, kindOf(s.devices(), device))
+	}
 	s.tainted = slices.ContainsFunc(s.devices(), func(device slice.Device) bool { return len(device.Taints) > 0 })
 	if pool == nil {
 		s.links = nil
@@ -121,6 +125,7 @@ func (l *siteList) remove(name string) {
 		at := l.position(name)
 		l.all, l.spareSlots = slices.Delete(l.all, at, at+1), append(l.spareSlots, s.slot)
 		delete(l.byName, name)
+		l.versions++
 	}
 }
 
@@ -161,7 +166,7 @@ func (c *Cluster) revalue(s *site) {
 	s.state, s.roomiest = hashOn(0, s.links), gpu.Share{}
 	outside := c.likely.outside(s)
 	for i, device := range s.devices() {
-		now := card{booked: c.Booked(s.node.Name, device.Name), kind: s.outlook.Card(device.Offer)}
+		now := card{booked: c.Booked(s.node.Name, device.Name).Plus(c.held[deviceID{s.node.Name, device.Name}]), kind: s.outlook.Card(device.Offer)}
 		free, usable := now.kind.Left(now.booked)
 		now.waste, now.unwanted = free-usable, now.kind.Unwanted(outside[i])
 		s.cards[i], s.state = now, hashOn(hashOn(s.state, now.kind), now.booked)

@@ -2,14 +2,18 @@ package placement
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/demand"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/nodefit"
 )
 
@@ -24,6 +28,8 @@ type Ask struct {
 	Only []string
 	// Selector is a CEL selector that all the pod's GPUs must also match.
 	Selector string
+	// Allowance is the most GPUs that one request may count as. With 0 there is no bound.
+	Allowance gpu.Count
 	// Stock asks what the stock allocator would do: it knows nothing of
 	// GPUConfig or of Kerf's rules.
 	Stock bool
@@ -70,6 +76,7 @@ type option struct {
 	rules      []rule
 	policy     v1alpha1.Policy
 	stock      bool
+	allowance  gpu.Count
 	selections *table[selection]
 	// last spares working out the terms again for GPUs of the same kind.
 	last terms
@@ -109,13 +116,64 @@ func (c *Cluster) addClaim(w *Wish, claim wanted) {
 			}
 			next.options = append(next.options, &option{
 				Option: spec, claim: len(w.claims), rules: rulesOf(claim.Claim, spec), policy: cmp.Or(spec.Policy, c.policy),
-				stock: w.Stock, selections: c.tables.selectionsOf(spec.Selectors),
+				stock: w.Stock, allowance: w.Allowance, selections: c.tables.selectionsOf(spec.Selectors),
 			})
 			w.policy = cmp.Or(w.policy, spec.NodePolicy, spec.Policy)
 		}
 		w.needs = append(w.needs, next)
 	}
 	w.claims = append(w.claims, claim)
+}
+
+// NeedsGPUs reports whether any of the pod's claims is Kerf's and has no allocation.
+func (w *Wish) NeedsGPUs() bool { return len(w.needs) > 0 }
+
+// NeedsOtherDrivers reports whether a claim of another driver has no allocation.
+func (w *Wish) NeedsOtherDrivers() bool { return len(w.foreign) > 0 }
+
+// MostGPUs is the most devices that the pod can get.
+func (w *Wish) MostGPUs() (count int) {
+	for _, n := range w.needs {
+		most := 0
+		for _, o := range n.options {
+			if most = max(most, o.Count); o.All {
+				most = resourceapi.AllocationResultsMaxSize
+			}
+		}
+		count += most
+	}
+	return count
+}
+
+// CompareSize is positive if w looks the harder to place: by its devices, then its memory, then its CPU.
+func (w *Wish) CompareSize(other *Wish) int {
+	memory := func(w *Wish) (mi int64) {
+		// A percentage can only be compared on some GPU.
+		usual := gpu.Offer{Total: gpu.Share{MemoryMi: 80 << 10, Cores: gpu.AllCores, Slots: 1}}
+		for _, n := range w.needs {
+			mi += usual.ShareFor(n.options[0].Amount).MemoryMi
+		}
+		return mi
+	}
+	return cmp.Or(cmp.Compare(w.MostGPUs(), other.MostGPUs()), cmp.Compare(memory(w), memory(other)), cmp.Compare(w.room.MilliCPU, other.room.MilliCPU))
+}
+
+// Key is equal only for pods that fit in the same places.
+func (w *Wish) Key() string {
+	spec := &w.Pod.Spec
+	if len(w.claims) < len(w.Claims) || len(w.Avoid) > 0 || nodefit.LooksBeyondItsNode(w.Pod) {
+		return string(w.Pod.UID)
+	}
+	parts := []any{w.Pod.Namespace, w.verdicts.key, spec.NodeName, spec.Affinity, spec.ActiveDeadlineSeconds != nil, spec.Resources}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		parts = append(parts, container.Resources.Requests, container.Ports)
+	}
+	for _, claim := range w.claims {
+		parts = append(parts, claim.object.Spec)
+	}
+	text, _ := json.Marshal(parts)
+	sum := sha256.Sum256(text)
+	return string(sum[:])
 }
 
 func (w *Wish) anyOption(holds func(*option) bool) bool {

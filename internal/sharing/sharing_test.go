@@ -78,7 +78,7 @@ func TestFaultsInRulesNameTheField(t *testing.T) {
 		"{bookableMemoryPercent: 2}":                      "from 100 to 1000",
 		"{slots: 0}":                                      "slots: 0 is not valid",
 		"{slots: many}":                                   "slots",
-		"{index: 0}":                                      `unknown field "rules[0].index"`,
+		"{index: 0}":                                      `rules[0].index: unknown field`,
 		"{indexes: [0, -1]}":                              "indexes[1]: -1 is not valid",
 		"{uuids: [GPU-0a1b]}":                             "write it in full",
 		"{products: ['']}":                                "products[0]",

@@ -2,12 +2,13 @@ package simulate
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
-	"github.com/kerf-gpu/kerf/internal/quota"
 	"github.com/kerf-gpu/kerf/internal/translate"
 )
 
@@ -26,21 +27,37 @@ func (w *world) admit(pod *corev1.Pod) {
 	}
 }
 
-// quotaLedger counts the allocations that the input has.
-func (w *world) quotaLedger() *quota.Ledger {
-	quotas := quota.NewLedger(w.catalog)
-	for _, q := range w.quotas {
-		quotas.SetQuota(q)
+// claimsOf returns a pod's claims, and makes those of its templates afresh.
+func (w *world) claimsOf(pod *corev1.Pod) ([]*resourceapi.ResourceClaim, error) {
+	if err := w.refused[pod.UID]; err != nil {
+		return nil, err
 	}
-	for _, claim := range w.claims {
-		quotas.SetClaim(claim, claim.Status.Allocation, nil)
-	}
-	for _, pod := range w.pods {
-		for name := range resourceclaim.PodClaims(pod) {
-			if claim := find[resourceapi.ResourceClaim](w, "ResourceClaim", pod.Namespace, name); claim != nil {
-				quotas.SetClaim(claim, claim.Status.Allocation, pod)
+	var claims []*resourceapi.ResourceClaim
+	for _, reference := range pod.Spec.ResourceClaims {
+		var claim *resourceapi.ResourceClaim
+		name, _, _ := resourceclaim.Name(pod, &reference)
+		if name != nil {
+			claim = find[resourceapi.ResourceClaim](w, "ResourceClaim", pod.Namespace, *name)
+		}
+		switch templateName := reference.ResourceClaimTemplateName; {
+		case claim != nil:
+		case templateName != nil:
+			template := find[resourceapi.ResourceClaimTemplate](w, "ResourceClaimTemplate", pod.Namespace, *templateName)
+			if template == nil {
+				return nil, fmt.Errorf("ResourceClaimTemplate %q does not exist", *templateName)
 			}
+			claim = &resourceapi.ResourceClaim{
+				ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name + "-" + reference.Name, UID: idOf(string(pod.UID), "", reference.Name)},
+				Spec:       template.Spec.Spec,
+			}
+		case name != nil:
+			return nil, fmt.Errorf("ResourceClaim %q does not exist", *name)
+		default:
+			return nil, fmt.Errorf("resourceClaims entry %q needs resourceClaimName or resourceClaimTemplateName", reference.Name)
+		}
+		if !slices.Contains(claims, claim) {
+			claims = append(claims, claim)
 		}
 	}
-	return quotas
+	return claims, nil
 }

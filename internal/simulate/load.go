@@ -7,7 +7,9 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +17,10 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
 	"github.com/kerf-gpu/kerf/internal/fleet"
+	"github.com/kerf-gpu/kerf/internal/gang"
+	"github.com/kerf-gpu/kerf/internal/links"
 	"github.com/kerf-gpu/kerf/internal/manifest"
+	"github.com/kerf-gpu/kerf/internal/queue"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
@@ -25,12 +30,12 @@ type world struct {
 	nodes   []*corev1.Node
 	pods    []*corev1.Pod
 	slices  []*resourceapi.ResourceSlice
-	rules   []*resourceapi.DeviceTaintRule
+	taints  []*resourceapi.DeviceTaintRule
 	// objects has everything, by kind, namespace and name.
 	objects map[types.UID]any
 	claims  []*resourceapi.ResourceClaim
-	quotas  []*corev1.ResourceQuota
-	skipped []manifest.Object
+	rules
+	warnings []string
 	// refused has the pods that admission would not let in.
 	refused map[types.UID]error
 }
@@ -71,6 +76,8 @@ var kinds = map[string]struct {
 	"PersistentVolumeClaim": {"v1", true, func() metav1.Object { return &corev1.PersistentVolumeClaim{} }},
 	"Pod":                   {"v1", true, func() metav1.Object { return &corev1.Pod{} }},
 	"ResourceQuota":         {"v1", true, func() metav1.Object { return &corev1.ResourceQuota{} }},
+	"PodDisruptionBudget":   {"policy/v1", true, func() metav1.Object { return &policyv1.PodDisruptionBudget{} }},
+	"PriorityClass":         {"scheduling.k8s.io/v1", false, func() metav1.Object { return &schedulingv1.PriorityClass{} }},
 	"DeviceClass":           {resourceV1, false, func() metav1.Object { return &resourceapi.DeviceClass{} }},
 	"DeviceTaintRule":       {resourceV1, false, func() metav1.Object { return &resourceapi.DeviceTaintRule{} }},
 	"ResourceSlice":         {resourceV1, false, func() metav1.Object { return &resourceapi.ResourceSlice{} }},
@@ -78,17 +85,25 @@ var kinds = map[string]struct {
 	"ResourceClaimTemplate": {resourceV1, true, func() metav1.Object { return &resourceapi.ResourceClaimTemplate{} }},
 }
 
+var errNoName = errors.New("metadata.name is missing")
+
 const resourceV1 = "resource.k8s.io/v1"
 
 func load(objects []manifest.Object) (*world, error) {
 	w := &world{catalog: catalog.New(), objects: map[types.UID]any{}, refused: map[types.UID]error{}}
+	w.queues, w.groups = map[int]map[string]queue.Spec{}, map[gang.ID]gang.Spec{}
+	var skipped []manifest.Object
 	for _, class := range slice.BuiltInClasses() {
 		w.catalog.SetClass(class)
 	}
 	for _, object := range objects {
 		kind, known := kinds[object.Kind]
+		if custom, err := w.addCustom(object); err != nil {
+			return nil, err
+		} else if !known && !custom {
+			skipped, w.warnings = append(skipped, object), append(w.warnings, fmt.Sprintf("%s: a %s is not simulated", object.Origin, object.Kind))
+		}
 		if !known {
-			w.skipped = append(w.skipped, object)
 			continue
 		}
 		if object.APIVersion != kind.apiVersion {
@@ -109,14 +124,24 @@ func load(objects []manifest.Object) (*world, error) {
 	}
 	if len(w.nodes) == 0 {
 		err := errors.New("the input has no nodes; add a Fleet, or Nodes and their ResourceSlices")
-		for _, object := range w.skipped {
+		for _, object := range skipped {
 			err = errors.Join(err, object.Wrap(errors.New("this kind is not simulated")))
 		}
 		return nil, err
 	}
 	for _, s := range w.slices {
-		applyTaintRules(s, w.rules)
+		applyTaintRules(s, w.taints)
 		w.catalog.SetSlice(s)
+	}
+	for _, pod := range w.pods {
+		w.resolvePriority(pod)
+	}
+	for _, node := range w.nodes {
+		if pool := w.catalog.Pool(node.Name); pool != nil {
+			if _, fault := links.Read(pool.Pool, node.Annotations); fault != nil {
+				w.warnings = append(w.warnings, fmt.Sprintf("node %s: %v", node.Name, fault))
+			}
+		}
 	}
 	return w, nil
 }
@@ -127,7 +152,7 @@ func (w *world) add(kind string, object metav1.Object) error {
 	}
 	id := idOf(kind, object.GetNamespace(), object.GetName())
 	if object.GetName() == "" {
-		return errors.New("metadata.name is missing")
+		return errNoName
 	}
 	// A manifest may restate what a dump has, as it would with kubectl apply.
 	if w.objects[id] != nil && kind != "ResourceClaimTemplate" && kind != "DeviceClass" {
@@ -147,12 +172,16 @@ func (w *world) add(kind string, object metav1.Object) error {
 		w.pods = append(w.pods, typed)
 	case *corev1.ResourceQuota:
 		w.quotas = append(w.quotas, typed)
+	case *policyv1.PodDisruptionBudget:
+		w.budgets = append(w.budgets, typed)
+	case *schedulingv1.PriorityClass:
+		w.priorities = append(w.priorities, typed)
 	case *resourceapi.ResourceClaim:
 		w.claims = append(w.claims, typed)
 	case *resourceapi.ResourceSlice:
 		w.slices = append(w.slices, typed)
 	case *resourceapi.DeviceTaintRule:
-		w.rules = append(w.rules, typed)
+		w.taints = append(w.taints, typed)
 	case *resourceapi.DeviceClass:
 		w.catalog.SetClass(typed)
 	}

@@ -39,8 +39,17 @@ func (r *Report) Print(out io.Writer, format string) error {
 			}
 			devices = append(devices, fmt.Sprintf("%s (%s)", device.Name, device.Memory))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\n", path.Join(pod.Namespace, pod.Name), cmp.Or(pod.Node, "<none>"),
-			cmp.Or(strings.ReplaceAll(pod.Reason, "\n", "; "), strings.Join(devices, ", "), "<none>"))
+		outcome := cmp.Or(strings.ReplaceAll(pod.Reason, "\n", "; "), strings.Join(devices, ", "), "<none>")
+		if len(pod.Evicts) > 0 {
+			outcome += "; evicts " + strings.Join(pod.Evicts, ", ")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", path.Join(pod.Namespace, pod.Name), cmp.Or(pod.Node, "<none>"), outcome)
+	}
+	if len(r.Queues) > 0 {
+		fmt.Fprintln(table, "\nQUEUE\tUSED\tFAIR SHARE\tWAITING")
+	}
+	for _, q := range r.Queues {
+		fmt.Fprintf(table, "%s\t%g\t%g\t%d\n", q.Name, q.Used, q.FairShare, q.WaitingPods)
 	}
 	return table.Flush()
 }

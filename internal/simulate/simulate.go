@@ -2,27 +2,29 @@
 package simulate
 
 import (
-	"fmt"
+	"path"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/manifest"
-	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/quota"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
 // Report is what became of the pending pods, in the order given.
 type Report struct {
 	Pods []Pod `json:"pods"`
-	// Skipped has the objects of kinds that are not simulated.
-	Skipped []manifest.Object `json:"-"`
+	// Queues is how they stand at the end.
+	Queues []Queue `json:"queues,omitempty"`
+	// Warnings are about input that was skipped or ignored.
+	Warnings []string `json:"-"`
 }
 
 // Pod has a node, or a reason.
@@ -33,6 +35,10 @@ type Pod struct {
 	Node      string   `json:"node,omitempty"`
 	Devices   []Device `json:"devices,omitempty"`
 	Reason    string   `json:"reason,omitempty"`
+	// Evicts has the pods that made room for this one, or for its gang.
+	Evicts []string `json:"evicts,omitempty"`
+	// Why has the reasons for the node and the devices.
+	Why string `json:"-"`
 }
 
 // Device is a share of one GPU.
@@ -42,43 +48,85 @@ type Device struct {
 	Cores  int64  `json:"cores"`
 }
 
+// Queue is in GPUs.
+type Queue struct {
+	Name        string  `json:"name"`
+	Used        float64 `json:"used"`
+	FairShare   float64 `json:"fairShare"`
+	WaitingPods int     `json:"waitingPods"`
+}
+
 // Run places the pending pods one by one, knowing nothing of those to come.
 func Run(objects []manifest.Object, policy v1alpha1.Policy) (*Report, error) {
 	w, err := load(objects)
 	if err != nil {
 		return nil, err
 	}
-	cluster := placement.NewCluster(w.catalog, w, policy)
-	for _, node := range w.nodes {
-		cluster.SetNode(node)
+	s, pending := start(w, policy)
+	report := &Report{Pods: make([]Pod, len(pending)), Warnings: w.warnings}
+	for i, pod := range pending {
+		report.Pods[i] = Pod{Name: pod.Name, Namespace: shownNamespace(pod)}
+		s.outcomes[pod.UID] = &report.Pods[i]
+		s.arrive(pod)
 	}
-	for _, claim := range w.claims {
-		cluster.SetAllocation(claim.UID, claim.Status.Allocation)
-	}
-	quotas := w.quotaLedger()
-	var pending []*corev1.Pod
-	for _, pod := range w.pods {
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			if w.refused[pod.UID] == nil {
-				cluster.SetPod(pod, pod.Spec.NodeName)
-			}
-			if w.isPending(pod) {
-				pending = append(pending, pod)
-			}
-		}
-	}
-	report := &Report{Pods: []Pod{}, Skipped: w.skipped}
-	for _, pod := range pending {
-		outcome := Pod{Name: pod.Name}
-		if pod.Namespace != metav1.NamespaceDefault {
-			outcome.Namespace = pod.Namespace
-		}
-		if outcome.Node, outcome.Devices, err = w.place(cluster, quotas, pod); err != nil {
-			outcome.Reason = err.Error()
-		}
-		report.Pods = append(report.Pods, outcome)
+	for _, q := range s.Queues() {
+		report.Queues = append(report.Queues, Queue{q.Name, q.Used.Rounded(), q.Share.Rounded(), q.WaitingPods})
 	}
 	return report, nil
+}
+
+func shownNamespace(pod *corev1.Pod) string {
+	if pod.Namespace == metav1.NamespaceDefault {
+		return ""
+	}
+	return pod.Namespace
+}
+
+// simulation is a cluster in which time stands still, and evicted pods end at once.
+type simulation struct {
+	*dispatch.Dispatcher
+	world    *world
+	outcomes map[types.UID]*Pod
+	// users has the pods that are placed with each claim.
+	users   map[types.UID]int
+	budgets []*countedBudget
+}
+
+// start sets up what runs already, and returns the pods that wait.
+func start(w *world, policy v1alpha1.Policy) (s *simulation, pending []*corev1.Pod) {
+	s = &simulation{
+		Dispatcher: dispatch.New(dispatch.Config{Catalog: w.catalog, Objects: w, Policy: policy}),
+		world:      w, outcomes: map[types.UID]*Pod{}, users: map[types.UID]int{},
+	}
+	for _, node := range w.nodes {
+		s.SetNode(node)
+	}
+	s.setRules()
+	for _, claim := range w.claims {
+		s.SetClaim(claim, claim.Status.Allocation)
+	}
+	for _, pod := range w.pods {
+		switch {
+		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+			s.FinishPod(pod)
+		case !w.isPending(pod):
+			claims, _ := w.claimsOf(pod)
+			s.SetPod(pod, pod.Spec.NodeName, idsOf(claims))
+			s.count(pod, claims, 1)
+		default:
+			if pending = append(pending, pod); w.refused[pod.UID] == nil && pod.Spec.NodeName != "" {
+				s.SetPod(pod, pod.Spec.NodeName, nil)
+			}
+		}
+	}
+	return s, pending
+}
+
+func idsOf(claims []*resourceapi.ResourceClaim) (ids []types.UID) {
+	for _, claim := range claims {
+		ids = append(ids, claim.UID)
+	}
+	return ids
 }
 
 func (w *world) isPending(pod *corev1.Pod) bool {
@@ -90,28 +138,70 @@ func (w *world) isPending(pod *corev1.Pod) bool {
 		slices.ContainsFunc(claims, func(claim *resourceapi.ResourceClaim) bool { return claim.Status.Allocation == nil })
 }
 
-func (w *world) place(cluster *placement.Cluster, quotas *quota.Ledger, pod *corev1.Pod) (string, []Device, error) {
-	claims, err := w.claimsOf(pod)
+func (s *simulation) arrive(pod *corev1.Pod) {
+	claims, err := s.world.claimsOf(pod)
 	if err != nil {
-		return "", nil, err
+		s.outcomes[pod.UID].Reason = err.Error()
+		return
 	}
-	decision, err := quotas.Place(cluster, placement.Ask{Pod: pod, Claims: claims})
-	if err != nil {
-		return "", nil, err
-	}
-	cluster.SetPod(pod, decision.Node)
-	var devices []Device
 	for _, claim := range claims {
-		if grant := decision.Grants[claim.UID]; grant != nil {
-			claim.Status.Allocation = grant.Allocation(metav1.Time{})
-			cluster.SetAllocation(claim.UID, claim.Status.Allocation)
-			quotas.SetClaim(claim, claim.Status.Allocation, pod)
+		s.SetClaim(claim, s.Cluster.Allocation(claim.UID))
+	}
+	pod.Spec.SchedulingGates = nil
+	s.SetPod(pod, pod.Spec.NodeName, idsOf(claims))
+	s.Submit(pod, nil)
+	for outcome := s.Next(time.Time{}); outcome != nil; outcome = s.Next(time.Time{}) {
+		for _, admitted := range outcome.Admitted {
+			s.note(admitted)
 		}
-		for result := range slice.Results(claim.Status.Allocation) {
-			devices = append(devices, w.describe(result))
+		for _, waiter := range outcome.Waiting {
+			s.outcomes[waiter.UID].Reason = outcome.Why.Error()
+		}
+		for _, victim := range outcome.Evicted {
+			preemptor := s.outcomes[outcome.Waiting[0].UID]
+			preemptor.Evicts = append(preemptor.Evicts, path.Join(shownNamespace(victim.Pod), victim.Pod.Name))
+			s.end(victim.Pod, victim.Why)
+		}
+		if outcome.Keeps {
+			s.endLeavers()
 		}
 	}
-	return decision.Node, devices, nil
+}
+
+func (s *simulation) note(admitted dispatch.Admission) {
+	outcome := s.outcomes[admitted.Pod.UID]
+	outcome.Node, outcome.Why, outcome.Reason = admitted.Decision.Node, admitted.Decision.Why, ""
+	claims, _ := s.world.claimsOf(admitted.Pod)
+	for _, claim := range claims {
+		for result := range slice.Results(s.Cluster.Allocation(claim.UID)) {
+			outcome.Devices = append(outcome.Devices, s.world.describe(result))
+		}
+	}
+	s.count(admitted.Pod, claims, 1)
+}
+
+// end frees what a placed pod has.
+func (s *simulation) end(pod *corev1.Pod, why string) {
+	if outcome := s.outcomes[pod.UID]; outcome != nil {
+		outcome.Node, outcome.Devices, outcome.Reason = "", nil, why
+	}
+	claims, _ := s.world.claimsOf(pod)
+	s.count(pod, claims, -1)
+	s.RemovePod(pod)
+	for _, claim := range claims {
+		if s.users[claim.UID] == 0 {
+			s.SetClaim(claim, nil)
+		}
+	}
+}
+
+// endLeavers lets go those that a dump shows on their way out, once a pod counts on that.
+func (s *simulation) endLeavers() {
+	for _, pod := range s.world.pods {
+		if pod.DeletionTimestamp != nil && s.Cluster.NodeOf(pod.UID) != "" {
+			s.end(pod, "")
+		}
+	}
 }
 
 func (w *world) describe(result resourceapi.DeviceRequestAllocationResult) Device {
@@ -124,39 +214,4 @@ func (w *world) describe(result resourceapi.DeviceRequestAllocationResult) Devic
 		}
 	}
 	return Device{Name: result.Device, Memory: gpu.FormatMi(share.MemoryMi), Cores: share.Cores}
-}
-
-// claimsOf returns a pod's claims, and makes those of its templates afresh.
-func (w *world) claimsOf(pod *corev1.Pod) ([]*resourceapi.ResourceClaim, error) {
-	if err := w.refused[pod.UID]; err != nil {
-		return nil, err
-	}
-	var claims []*resourceapi.ResourceClaim
-	for _, reference := range pod.Spec.ResourceClaims {
-		var claim *resourceapi.ResourceClaim
-		name, _, _ := resourceclaim.Name(pod, &reference)
-		if name != nil {
-			claim = find[resourceapi.ResourceClaim](w, "ResourceClaim", pod.Namespace, *name)
-		}
-		switch templateName := reference.ResourceClaimTemplateName; {
-		case claim != nil:
-		case templateName != nil:
-			template := find[resourceapi.ResourceClaimTemplate](w, "ResourceClaimTemplate", pod.Namespace, *templateName)
-			if template == nil {
-				return nil, fmt.Errorf("ResourceClaimTemplate %q does not exist", *templateName)
-			}
-			claim = &resourceapi.ResourceClaim{
-				ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name + "-" + reference.Name, UID: idOf(string(pod.UID), "", reference.Name)},
-				Spec:       template.Spec.Spec,
-			}
-		case name != nil:
-			return nil, fmt.Errorf("ResourceClaim %q does not exist", *name)
-		default:
-			return nil, fmt.Errorf("resourceClaims entry %q needs resourceClaimName or resourceClaimTemplateName", reference.Name)
-		}
-		if !slices.Contains(claims, claim) {
-			claims = append(claims, claim)
-		}
-	}
-	return claims, nil
 }

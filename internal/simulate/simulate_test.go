@@ -91,10 +91,10 @@ func TestEveryWayOfSavingGivesTheSameAnswer(t *testing.T) {
 
 func TestMalformedInputNamesThePlaceAndTheCause(t *testing.T) {
 	for _, test := range [][3]string{
-		{"count: 3", "cuont: 3", `in.yaml:1: Fleet: unknown field "nodes[0].gpus.cuont"`},
-		{"memory: 16Gi", "memory: 16384", "in.yaml:1: Fleet: nodes[0].gpus.memory: 16384 is under 1Mi"},
+		{"count: 3", "cuont: 3", "in.yaml:7: Fleet: nodes[0].gpus.cuont: unknown field"},
+		{"memory: 16Gi", "memory: 16384", "in.yaml:7: Fleet: nodes[0].gpus.memory: 16384 is under 1Mi"},
 		{"count: 3", "count: 2", "topology: line 3: has a row for GPU2, but gpus.count is 2"},
-		{"GPU1 PHB X SYS", "GPU1 PHB X SIS", `topology: line 2: "SIS" between GPU1 and GPU2 is no link`},
+		{"GPU1 PHB X SYS", "GPU1 PHB X SIS", `in.yaml:10: Fleet: nodes[0].topology: line 2: "SIS" between GPU1 and GPU2 is no link`},
 		{"GPU2 NV2", "GPU2 NV1", "GPU2 to GPU0 is NV1, but the other way it is NV2"},
 		{"name: box", "name: Box", `nodes[0].name: "Box" is no node name`},
 		{"resource.k8s.io/v1", "resource.k8s.io/v1beta1", "in.yaml:13: ResourceClaimTemplate: apiVersion is"},

@@ -36,6 +36,11 @@ func isTranslated(name corev1.ResourceName) bool {
 	return slices.Contains(resourceNames, name) || strings.HasPrefix(string(name), MIGPrefix)
 }
 
+// Replaces reports whether claims take the place of a resource, named as in a pod or a quota.
+func Replaces(name string) bool {
+	return isTranslated(corev1.ResourceName(strings.TrimPrefix(strings.TrimPrefix(name, "requests."), "limits.")))
+}
+
 // The pod annotations of KAI, then of HAMi.
 const (
 	kaiFraction  = "gpu-fraction"

@@ -3,10 +3,13 @@ package webhook
 import (
 	"context"
 	"encoding/json"
+	"maps"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/internal/translate"
 )
 
 // translator reads nothing but the request and writes nothing, so its answers
@@ -20,12 +23,24 @@ type workload struct {
 	} `json:"spec"`
 }
 
+// podGroup is Volcano's. Its GPUs are left to Kerf, which also holds it to its gang and its queue.
+type podGroup struct {
+	Spec struct {
+		MinResources map[string]json.RawMessage `json:"minResources"`
+	} `json:"spec"`
+}
+
 func (t translator) review(_ context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
 	options := t.optionsIn(request.Namespace)
 	switch kind := request.Kind.Kind; {
 	case kind == "CronJob":
 		return mutate(request, func(job *batchv1.CronJob) ([]string, error) {
 			return options.Workload(&job.Spec.JobTemplate.Spec.Template)
+		})
+	case kind == "PodGroup":
+		return mutate(request, func(group *podGroup) ([]string, error) {
+			maps.DeleteFunc(group.Spec.MinResources, func(name string, _ json.RawMessage) bool { return translate.Replaces(name) })
+			return nil, nil
 		})
 	case kind != "Pod":
 		return mutate(request, func(w *workload) ([]string, error) { return options.Workload(&w.Spec.Template) })

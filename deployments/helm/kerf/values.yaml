@@ -80,6 +80,10 @@ controller:
   # ungateAfter lose their gate.
   maxUngated: 10
   ungateAfter: 30s
+  # Room is kept for a job that later pods have been passing for this long. 0s: never.
+  reserveAfter: 5m
+  # A gang that has its GPUs and is not bound in this time is rolled back. 0s: never.
+  gangDeadline: 5m
   runtimeClassName: ""
   nodeSelector: {}
   # Default: prefer different nodes.

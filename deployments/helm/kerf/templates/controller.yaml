@@ -36,6 +36,8 @@ spec:
             - --default-policy={{ .Values.defaultPolicy }}
             - --max-ungated={{ .Values.controller.maxUngated | int }}
             - --ungate-after={{ .Values.controller.ungateAfter }}
+            - --reserve-after={{ .Values.controller.reserveAfter | default "5m" }}
+            - --gang-deadline={{ .Values.controller.gangDeadline | default "5m" }}
             {{- if (.Values.translation).enabled }}
             {{- range .Values.translation.replacedSchedulers }}
             - {{ print "--replaced-scheduler=" . | quote }}

@@ -87,6 +87,14 @@ webhooks:
       - name: not-made-by-a-deployment
         expression: request.kind.kind != "ReplicaSet" || !has(object.metadata.ownerReferences)
   {{- end }}
+  # Volcano makes a Job's pods only once the nodes show the PodGroup's minResources.
+  - name: podgroups.translate.kerf.dev
+    {{- include "kerf.translating" . | nindent 4 }}
+    rules:
+      - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [podgroups], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: asks-for-gpus
+        expression: object.?spec.?minResources.orValue({}).exists(name, name.matches("^((requests|limits)[.])?(nvidia[.]com/(gpu|mig-)|volcano[.]sh/vgpu-|aliyun[.]com/gpu-)"))
   # kubectl apply puts back what was translated, and a pod's spec can't change.
   - name: reapply.translate.kerf.dev
     {{- include "kerf.webhook" (list . "/translate") | nindent 4 }}

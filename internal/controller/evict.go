@@ -1,0 +1,77 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
+)
+
+// evict tries all the evictions dry first, so that one which would be refused costs no other pod.
+func (c *controller) evict(victims []dispatch.Eviction, reason string) writes {
+	return func(ctx context.Context) error {
+		spare := func(victims ...dispatch.Eviction) {
+			var pods []types.UID
+			for _, victim := range victims {
+				pods = append(pods, victim.Pod.UID)
+			}
+			c.locked(func() { c.ledger.Spare(time.Now(), pods...) })
+		}
+		if err := inParallel(victims, func(victim dispatch.Eviction) error { return c.evictPod(ctx, victim.Pod, metav1.DryRunAll) }); err != nil {
+			spare(victims...)
+			return err
+		}
+		return inParallel(victims, func(victim dispatch.Eviction) error {
+			err := c.evictPod(ctx, victim.Pod)
+			if err != nil {
+				spare(victim)
+			} else {
+				c.events.Event(victim.Pod, corev1.EventTypeWarning, reason, victim.Why)
+			}
+			return err
+		})
+	}
+}
+
+func (c *controller) evictPod(ctx context.Context, pod *corev1.Pod, dryRun ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err := c.Client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("evicting pod %s: %w", pod.Name, err)
+	}
+	return nil
+}
+
+// rollBack undoes the gangs that were not bound in time.
+func (c *controller) rollBack(now time.Time) (all []writes) {
+	for _, rollback := range c.ledger.Overdue(now) {
+		var victims []dispatch.Eviction
+		for _, pod := range rollback.Bound {
+			victims = append(victims, dispatch.Eviction{Pod: pod, Why: "Evicted, because " + rollback.Why})
+		}
+		if len(victims) > 0 {
+			all = append(all, c.evict(victims, v1alpha1.ReasonGangRolledBack))
+		}
+		for _, pod := range rollback.Unbound {
+			if c.starting.Has(pod.UID) {
+				continue
+			}
+			if release := c.release(pod, c.ledger.allocatedClaimsOf(pod), rollback.Why); release != nil {
+				all = append(all, release)
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,57 @@
+package controller
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/kerf-gpu/kerf/internal/gang"
+	"github.com/kerf-gpu/kerf/internal/queue"
+)
+
+// trim drops what the controller never reads of an object, before it is cached.
+// Pods and nodes are only ever patched, so nothing that is dropped is written back.
+func trim(object any) (any, error) {
+	if accessor, err := meta.Accessor(object); err == nil {
+		accessor.SetManagedFields(nil)
+	}
+	switch typed := object.(type) {
+	case *corev1.Node:
+		typed.Status = corev1.NodeStatus{Allocatable: typed.Status.Allocatable}
+	case *corev1.Pod:
+		// Its containers may yet be annotated, or its template made.
+		if !isPending(typed) {
+			trimStarted(typed)
+		}
+	}
+	return object, nil
+}
+
+// trimStarted keeps what a pod takes of its node, and what ties it to others.
+func trimStarted(pod *corev1.Pod) {
+	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return !gang.Reads(key) && !slices.Contains(queue.NameKeys, key) })
+	pod.Annotations = maps.Collect(maps.All(pod.Annotations))
+	spec := &pod.Spec
+	spec.Volumes, spec.Tolerations, spec.NodeSelector, spec.SecurityContext, spec.EphemeralContainers, spec.TopologySpreadConstraints = nil, nil, nil, nil, nil, nil
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i, c := range containers {
+			containers[i] = corev1.Container{
+				Name: c.Name, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests},
+				Ports: slices.DeleteFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort == 0 }),
+			}
+		}
+	}
+	status := &pod.Status
+	// While a pod is being resized, it takes the more of its spec and its status.
+	var resizing []corev1.PodCondition
+	for _, condition := range status.Conditions {
+		if condition.Type == corev1.PodResizePending || condition.Type == corev1.PodResizeInProgress {
+			resizing = append(resizing, condition)
+		}
+	}
+	if status.Conditions = resizing; resizing == nil && status.ObservedGeneration >= pod.Generation {
+		*status = corev1.PodStatus{Phase: status.Phase, ResourceClaimStatuses: status.ResourceClaimStatuses}
+	}
+}

@@ -1,0 +1,142 @@
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kerf-gpu/kerf/internal/nodefit"
+	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/internal/queue"
+	"github.com/kerf-gpu/kerf/internal/quota"
+)
+
+// try decides on one job. If only is not nil, it has fitted nowhere else.
+func (d *Dispatcher) try(j *job, only []string, now time.Time) *Outcome {
+	j.fresh, j.seen = false, d.oldNews+len(d.news)
+	lifted := d.liftHolds(func(holder *job) bool { return holder == j })
+	defer func() { d.restoreHolds(lifted) }()
+
+	b, err := d.batchOf(j)
+	var found *plan
+	// A gang needs the room on other nodes too.
+	if b.now = now; j.crew == nil {
+		b.only = only
+	}
+	if err == nil {
+		found, err = d.findPlan(b, nil)
+	}
+	if stopped := obstacleOf(err); b.isReady && (stopped == noRoom || stopped == overLimit) {
+		if yielding := d.liftHolds(func(holder *job) bool { return d.yieldsTo(holder, j) }); len(yielding) > 0 {
+			lifted = append(lifted, yielding...)
+			found, err = d.findPlan(b, nil)
+		}
+	}
+	if found != nil {
+		d.displace(lifted, found)
+		return d.admit(j, found)
+	}
+	outcome := d.refuse(j, b, err)
+	if only != nil && j.hold != nil && j.obstacle == noRoom {
+		return &Outcome{}
+	}
+	if j.obstacle == noRoom {
+		if found = d.planEvictions(b); found != nil {
+			d.displace(lifted, found)
+			return d.evictFor(j, found)
+		}
+	}
+	// The reason from a few nodes would mislead.
+	if b.only != nil && j.obstacle == noRoom {
+		return &Outcome{}
+	}
+	d.reserve(b, outcome)
+	return outcome
+}
+
+func obstacleOf(err error) obstacle {
+	_, limited := errors.AsType[*queue.LimitError](err)
+	_, exceeded := errors.AsType[*quota.ExceededError](err)
+	_, invalid := errors.AsType[*placement.InvalidError](err)
+	switch {
+	case err == nil || invalid:
+		return unready
+	case limited:
+		return overLimit
+	case exceeded:
+		return overQuota
+	}
+	return noRoom
+}
+
+// refuse notes what a job waits for.
+func (d *Dispatcher) refuse(j *job, b batch, why error) *Outcome {
+	if j.obstacle = obstacleOf(why); !b.isReady && j.obstacle == noRoom {
+		j.obstacle = unready
+	}
+	first := j.members[0]
+	j.key, j.far = fmt.Sprint(first.pod.UID), false
+	if j.crew == nil && first.wish != nil {
+		j.key = fmt.Sprintf("%s %q %d %s", first.wish.Key(), first.queueName(), j.turn.priority, first.pod.Spec.PriorityClassName)
+	}
+	outcome := &Outcome{Why: why, LacksNodes: j.obstacle == noRoom && j.crew == nil}
+	for _, m := range j.members {
+		outcome.Waiting = append(outcome.Waiting, m.pod)
+		j.far = j.far || nodefit.LooksBeyondItsNode(m.pod) || (m.wish != nil && m.wish.NeedsOtherDrivers())
+		if j.obstacle == noRoom && m.unexpect == nil {
+			m.unexpect = d.Cluster.Expect(m.wish)
+		}
+	}
+	switch limit, _ := errors.AsType[*queue.LimitError](why); j.obstacle {
+	case overLimit:
+		j.needed = max(j.needed, limit.Needed)
+	case overQuota:
+		if d.overQuota[first.pod.Namespace] == nil {
+			d.overQuota[first.pod.Namespace] = sets.New[string]()
+		}
+		d.overQuota[first.pod.Namespace].Insert(j.key)
+	case noRoom:
+		if at := slices.IndexFunc(d.holders, func(holder *job) bool { return !holder.hold.lifted && len(holder.hold.nodes) > 0 }); at >= 0 {
+			outcome.Why = fmt.Errorf("%w. Some room is kept for %s", why, d.holders[at])
+		}
+	}
+	d.recount(j)
+	d.divide()
+	j.owed = d.isOwed(j)
+	return outcome
+}
+
+// admit books a plan that needs no evictions.
+func (d *Dispatcher) admit(j *job, found *plan) *Outcome {
+	outcome := &Outcome{}
+	for _, p := range found.placed {
+		m := p.member
+		if name := m.queueName(); name != "" && d.tree.IsEmpty() && m.needsKerf() {
+			p.Warning = fmt.Sprintf("Queue %q does not exist. The cluster has no queues, so the pod runs in none", name)
+		}
+		if j.crew != nil {
+			p.Decision.Why += fmt.Sprintf("; %s gets GPUs for %d pods together", j, len(found.placed))
+		}
+		d.leaveLine(m)
+		var claims []types.UID
+		for _, c := range m.claims {
+			if claims = append(claims, c.object.UID); p.Allocations[c.object.UID] != nil {
+				d.SetClaim(c.object, p.Allocations[c.object.UID])
+			}
+		}
+		d.SetPod(m.pod, p.Decision.Node, claims)
+		outcome.Admitted = append(outcome.Admitted, p.Admission)
+	}
+	return outcome
+}
+
+func (j *job) String() string {
+	if j.crew != nil {
+		return fmt.Sprintf("gang %s/%s", j.crew.id.Namespace, j.crew.id.Name)
+	}
+	return fmt.Sprintf("pod %s/%s", j.members[0].pod.Namespace, j.members[0].pod.Name)
+}

@@ -1,0 +1,135 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+const (
+	// slack covers the rounding of shares to whole Mi.
+	slack = gpu.One / 1000
+	// A queue of weight 0 gets only what nobody else wants.
+	leastWeight = 1e-9
+)
+
+// claim is a queue's case for GPUs among its siblings.
+type claim struct {
+	// pinned can't be taken from it, guaranteed it gets next, and asked is the most that it would use.
+	pinned, guaranteed, asked gpu.Count
+}
+
+// Divide works out each queue's fair share of capacity. A queue keeps what can't
+// be reclaimed. Then come the guarantees, and the rest goes by weight. Nobody
+// gets more than it asks for.
+func (t *Tree) Divide(capacity gpu.Count) {
+	for _, q := range t.roots {
+		q.stateClaim()
+	}
+	divide(t.roots, max(capacity, 0))
+}
+
+func (q *Queue) stateClaim() {
+	staying := q.Used - q.Leaving
+	q.claim = claim{asked: staying + q.Wanted}
+	for _, child := range q.children {
+		child.stateClaim()
+		q.claim.pinned += child.claim.pinned
+		q.claim.guaranteed += child.claim.guaranteed
+		// What a child's own limit forbids, it doesn't ask of its parent.
+		q.claim.asked -= child.Used - child.Leaving + child.Wanted - child.claim.asked
+	}
+	if !q.Reclaimable {
+		q.claim.pinned = staying
+	}
+	q.claim.asked = max(min(q.claim.asked, q.Limit), q.claim.pinned)
+	q.claim.guaranteed = min(max(q.claim.guaranteed, q.Guarantee), q.claim.asked)
+}
+
+func divide(siblings []*Queue, capacity gpu.Count) {
+	// Below 0 the level is a part of the guarantees, and above it an amount for each unit of weight.
+	shareAt := func(q *Queue, level float64) gpu.Count {
+		share := float64(q.claim.guaranteed)*(1+min(level, 0)) + max(level, 0)*max(q.Weight, leastWeight)
+		return max(gpu.Count(min(share, float64(q.claim.asked))), q.claim.pinned)
+	}
+	low, high := -1.0, float64(capacity+1)/leastWeight
+	for range 110 {
+		middle := (low + high) / 2
+		var sum gpu.Count
+		for _, q := range siblings {
+			sum += shareAt(q, middle)
+		}
+		if sum <= capacity {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	for _, q := range siblings {
+		if q.Share = shareAt(q, low); len(q.children) > 0 {
+			divide(q.children, q.Share)
+		}
+	}
+}
+
+// InTurn visits the queues that take pods, the one that has had the least
+// first, until visit returns false.
+func (t *Tree) InTurn(visit func(*Queue) bool) { inTurn(t.roots, visit) }
+
+func inTurn(siblings []*Queue, visit func(*Queue) bool) bool {
+	waiting := slices.DeleteFunc(slices.Clone(siblings), func(q *Queue) bool { return q.WaitingPods == 0 })
+	slices.SortStableFunc(waiting, func(a, b *Queue) int {
+		return cmp.Or(cmp.Compare(a.level(), b.level()), cmp.Compare(b.Weight, a.Weight))
+	})
+	for _, q := range waiting {
+		if (len(q.children) == 0 && !visit(q)) || !inTurn(q.children, visit) {
+			return false
+		}
+	}
+	return true
+}
+
+// level is where the queue stands on the scale by which shares are divided.
+func (q *Queue) level() float64 {
+	above := float64(q.settled() - q.claim.guaranteed)
+	if above < 0 {
+		return above / float64(q.claim.guaranteed)
+	}
+	return above / max(q.Weight, leastWeight)
+}
+
+// Deserves reports whether the queue would be within its fair share with that much more.
+func (q *Queue) Deserves(more gpu.Count) bool { return q.settled()+more <= q.Share+slack }
+
+// Borrows reports whether the queue has more than its fair share.
+func (q *Queue) Borrows() bool { return !q.Deserves(0) }
+
+// Reclaims reports whether a queue that needs so much more may take it back from
+// the queue from: up to where their lines meet, one is owed it and the other borrows.
+func (q *Queue) Reclaims(needed gpu.Count, from *Queue) bool {
+	for each := q; each != nil && !each.includes(from); each = each.parent {
+		if !each.Deserves(needed) {
+			return false
+		}
+	}
+	return from.Spares(0, q)
+}
+
+// Spares reports whether the queue borrows, and would still have its fair share
+// after giving that much to the queue to. That is nil for an unqueued pod.
+func (q *Queue) Spares(given gpu.Count, to *Queue) bool {
+	for each := q; each != nil && !each.includes(to); each = each.parent {
+		if !each.Reclaimable || !each.Borrows() || each.settled()-given < each.Share-slack {
+			return false
+		}
+	}
+	return !q.includes(to)
+}
+
+func (q *Queue) includes(other *Queue) bool {
+	for other != nil && other != q {
+		other = other.parent
+	}
+	return other != nil
+}

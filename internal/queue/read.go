@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/gpu"
+)
+
+// API is a kind of queue object.
+type API struct {
+	schema.GroupVersionResource
+	// Read takes the function that fills a value from the object.
+	Read func(decode func(into any) error) (Spec, error)
+}
+
+// APIs are those that queues are read from. Of two queues of one name, the earlier API's counts.
+var APIs = []API{
+	{schema.GroupVersionResource{Group: "kerf.dev", Version: "v1alpha1", Resource: "queues"}, readKerf},
+	{schema.GroupVersionResource{Group: "scheduling.volcano.sh", Version: "v1beta1", Resource: "queues"}, readVolcano},
+	{schema.GroupVersionResource{Group: "scheduling.run.ai", Version: "v2", Resource: "queues"}, readKAI},
+}
+
+// NameKeys are the labels and annotations that name a pod's queue, the stronger first.
+var NameKeys = []string{v1alpha1.LabelQueue, v1alpha1.LabelKAIQueue, v1alpha1.LabelVolcanoQueue}
+
+// NameOf returns the queue that a pod names, or none.
+func NameOf(pod *corev1.Pod) string {
+	var name string
+	for _, key := range NameKeys {
+		name = cmp.Or(name, pod.Labels[key], pod.Annotations[key])
+	}
+	return name
+}
+
+func countOf(gpus float64) gpu.Count {
+	return gpu.Count(min(gpus*float64(gpu.One)+0.5, float64(Unlimited)))
+}
+
+func countOr(quantity *resource.Quantity, omitted gpu.Count) gpu.Count {
+	if quantity == nil {
+		return omitted
+	}
+	return countOf(quantity.AsApproximateFloat64())
+}
+
+func readKerf(decode func(any) error) (Spec, error) {
+	var object v1alpha1.Queue
+	if err := decode(&object); err != nil {
+		return Spec{}, err
+	}
+	given := object.Spec
+	spec := Spec{
+		Parent: given.Parent, Guarantee: countOr(given.Guarantee, 0), Limit: countOr(given.Limit, Unlimited),
+		Weight: float64(ptr.Deref(given.Weight, 1)), Reclaimable: ptr.Deref(given.Reclaimable, true), Namespaces: given.Namespaces,
+	}
+	switch {
+	case spec.Guarantee < 0 || spec.Limit < 0 || spec.Weight < 0:
+		return spec, errors.New("spec: guarantee, limit and weight can't be negative")
+	case spec.Guarantee > spec.Limit:
+		return spec, fmt.Errorf("spec.guarantee: %s is above the limit of %s", spec.Guarantee, spec.Limit)
+	}
+	return spec, nil
+}
+
+func readVolcano(decode func(any) error) (Spec, error) {
+	type amounts = map[string]*resource.Quantity
+	var object struct {
+		Spec struct {
+			Weight      *int32  `json:"weight"`
+			Capability  amounts `json:"capability"`
+			Deserved    amounts `json:"deserved"`
+			Reclaimable *bool   `json:"reclaimable"`
+			Parent      string  `json:"parent"`
+			Guarantee   struct {
+				Resource amounts `json:"resource"`
+			} `json:"guarantee"`
+		} `json:"spec"`
+		Status struct {
+			State string `json:"state"`
+		} `json:"status"`
+	}
+	if err := decode(&object); err != nil {
+		return Spec{}, err
+	}
+	const gpus = "nvidia.com/gpu"
+	given := object.Spec
+	spec := Spec{
+		Parent: given.Parent, Limit: max(countOr(given.Capability[gpus], Unlimited), 0), Weight: float64(max(ptr.Deref(given.Weight, 1), 1)),
+		Guarantee:   max(countOr(given.Deserved[gpus], 0), countOr(given.Guarantee.Resource[gpus], 0), 0),
+		Reclaimable: ptr.Deref(given.Reclaimable, true), Closed: object.Status.State == "Closed" || object.Status.State == "Closing",
+	}
+	// Volcano's root is the whole cluster.
+	if spec.Parent == "root" {
+		spec.Parent = ""
+	}
+	for _, each := range []amounts{given.Capability, given.Deserved, given.Guarantee.Resource} {
+		spec.Unenforced = slices.AppendSeq(spec.Unenforced, maps.Keys(each))
+	}
+	slices.Sort(spec.Unenforced)
+	spec.Unenforced = slices.DeleteFunc(slices.Compact(spec.Unenforced), func(name string) bool { return name == gpus })
+	return spec, nil
+}
+
+func readKAI(decode func(any) error) (Spec, error) {
+	var object struct {
+		Spec struct {
+			Parent    string `json:"parentQueue"`
+			Resources map[string]struct {
+				Quota  float64  `json:"quota"`
+				Limit  *float64 `json:"limit"`
+				Weight *float64 `json:"overQuotaWeight"`
+			} `json:"resources"`
+		} `json:"spec"`
+	}
+	if err := decode(&object); err != nil {
+		return Spec{}, err
+	}
+	amount := func(gpus float64) gpu.Count {
+		if gpus < 0 {
+			return Unlimited
+		}
+		return countOf(gpus)
+	}
+	gpus := object.Spec.Resources["gpu"]
+	spec := Spec{
+		Parent: object.Spec.Parent, Guarantee: amount(gpus.Quota), Limit: amount(ptr.Deref(gpus.Limit, -1)),
+		Weight: max(ptr.Deref(gpus.Weight, 1), 0), Reclaimable: true,
+	}
+	for _, name := range slices.Sorted(maps.Keys(object.Spec.Resources)) {
+		if given := object.Spec.Resources[name]; name != "gpu" && (given.Quota > 0 || ptr.Deref(given.Limit, -1) >= 0) {
+			spec.Unenforced = append(spec.Unenforced, name)
+		}
+	}
+	return spec, nil
+}
