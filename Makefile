@@ -82,4 +82,4 @@ bin/kerf-image.tar: bin/kerf-node bin/kerf-controller bin/libkerf.so bin/nvidia-
 	go run ./deployments/image -tag $(IMAGE) -o $@ LICENSE=/licenses/kerf \
 		$(foreach file,$(filter-out bin/image-tag %.go,$^),$(file)=/usr/bin/$(notdir $(file)))
 
-include tests/simgpu/simgpu.mk tests/limiter/limiter.mk
+include $(wildcard deployments/*.mk tests/*/*.mk)

@@ -1,5 +1,5 @@
 // Package daemon is what kerf-node and kerf-controller both need to run in a
-// pod: logging, an API client, probes and signals.
+// pod: logging, an API client, probes, metrics and signals.
 package daemon
 
 import (
@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/urfave/cli/v2"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
@@ -41,7 +42,7 @@ func Main(name, usage string, flags []cli.Flag, work func(context.Context, Proce
 		Name: name, Usage: usage, Version: version.Version, HideHelpCommand: true,
 		Flags: append(flags,
 			&cli.StringFlag{Name: "kubeconfig", Usage: "`file` for use outside a cluster", Destination: &kubeconfig},
-			&cli.StringFlag{Name: "probe-address", Value: ":8081", Usage: "`address` of /healthz and /readyz", Destination: &probeAddress},
+			&cli.StringFlag{Name: "probe-address", Value: ":8081", Usage: "`address` of /healthz, /readyz and /metrics", Destination: &probeAddress},
 			&cli.IntFlag{Name: "verbosity", Usage: "log `level`, from 0 to 6", Destination: &verbosity},
 		),
 		Action: func(c *cli.Context) error {
@@ -84,6 +85,7 @@ func run(ctx context.Context, kubeconfig, probeAddress string, verbosity int, wo
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 		}
 	})
+	probes.Handle("/metrics", promhttp.Handler())
 	server := &http.Server{Handler: probes, ReadHeaderTimeout: 5 * time.Second}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
