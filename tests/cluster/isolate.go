@@ -153,5 +153,11 @@ func runInit() (int, error) {
 	}
 }
 
+var kubeletLeftOut bool
+
+// LeaveOutKubelet, called before Start, has all nodes simulated and the
+// controller run as a local process, as they are without root.
+func LeaveOutKubelet() { kubeletLeftOut = true }
+
 // HasKubelet reports whether containers run. Without root, all nodes are simulated.
-func HasKubelet() bool { return os.Getenv(rootlessVariable) == "false" }
+func HasKubelet() bool { return !kubeletLeftOut && os.Getenv(rootlessVariable) == "false" }

@@ -3,12 +3,8 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,22 +79,4 @@ func (c *Cluster) Diagnose() string {
 		logs, _ = c.Kubectl("logs", "--namespace="+KerfNamespace, "--selector=app.kubernetes.io/name=kerf", "--prefix", "--tail=20")
 	}
 	return strings.Join([]string{lastLines(pods, 30), lastLines(events, 20), logs}, "\n\n")
-}
-
-// Signal sends a signal to the cluster's processes of one program. /proc shows
-// only this cluster's.
-func (c *Cluster) Signal(program string, signal syscall.Signal) error {
-	entries, err := os.ReadDir("/proc")
-	found := false
-	for _, entry := range entries {
-		pid, notPID := strconv.Atoi(entry.Name())
-		commandLine, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "cmdline"))
-		if name, _, _ := strings.Cut(string(commandLine), "\x00"); notPID == nil && filepath.Base(name) == program {
-			found, err = true, errors.Join(err, syscall.Kill(pid, signal))
-		}
-	}
-	if !found {
-		return fmt.Errorf("%s is not running", program)
-	}
-	return err
 }
