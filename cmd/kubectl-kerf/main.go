@@ -1,38 +1,50 @@
-// kubectl-kerf is the `kubectl kerf` plugin.
+// kubectl-kerf is the `kubectl kerf` plugin. It uses cobra, as kubectl does, so
+// that flags and completion work alike in both.
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
-	"slices"
+	"path/filepath"
 	"strings"
 
-	"github.com/urfave/cli/v2"
+	"github.com/spf13/cobra"
 
 	"github.com/kerf-gpu/kerf/internal/version"
 )
 
+// completer is the name under which kubectl looks for a plugin's completion.
+const completer = "kubectl_complete-kerf"
+
 func main() {
-	app := &cli.App{
-		Name: "kubectl kerf", HelpName: "kubectl kerf", Usage: "work with GPUs that Kerf shares", Version: version.Version,
-		DisableSliceFlagSeparator: true,
-		Commands:                  []*cli.Command{simulateCommand(), convertCommand()},
+	args := os.Args[1:]
+	if strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe") == completer {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	if err := app.Run(repeatFileFlag(os.Args)); err != nil {
+	if err := rootCommand(args).ExecuteContext(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
 }
 
-// repeatFileFlag turns `-f a b` into `-f a -f b`, so that a glob works.
-func repeatFileFlag(args []string) []string {
-	var repeated []string
-	for _, arg := range args {
-		flagBefore := len(repeated) >= 2 && slices.Contains([]string{"-f", "--filename"}, repeated[len(repeated)-2])
-		if flagBefore && (arg == "-" || !strings.HasPrefix(arg, "-")) {
-			repeated = append(repeated, "-f")
-		}
-		repeated = append(repeated, arg)
+func rootCommand(args []string) *cobra.Command {
+	root := &cobra.Command{
+		Use: "kubectl-kerf", Short: "Work with GPUs that Kerf shares", Version: version.Version,
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kerf"},
+		SilenceErrors: true, SilenceUsage: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	return repeated
+	root.AddCommand(topoCommand(), simulateCommand(), convertCommand())
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
+	})
+	root.SetArgs(respell(args))
+	return root
+}
+
+func warn(command *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(command.ErrOrStderr(), "warning:", warning)
+	}
 }
