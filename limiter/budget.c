@@ -151,6 +151,8 @@ bool budget_try_charge(struct budget *budget, uint64_t bytes) {
 bool budget_charge(struct budget *budget, uint64_t bytes) {
     if (budget_try_charge(budget, bytes))
         return true;
+    if (budget->count)
+        budget->lead->gpu->refusals++;
     struct memory_view view = budget_view(budget, UINT64_MAX, 0);
     report("out of GPU memory on %s: asked for %" PRIu64 " bytes with %" PRIu64 "Mi in use, and the limit is %" PRIu64 "Mi",
            budget->uuid, bytes, view.used / MIB, view.total / MIB);

@@ -75,6 +75,9 @@ static struct admission admit(struct meter *meter, const struct cost *cost) {
     for (uint64_t delay; (delay = try_admit(meter, cost, &admission)); admission.now = now_ns()) {
         delay = smaller(delay, LONGEST_SLEEP);
         POKE(meter->waiting_until, admission.now + delay + MS);
+        // A wait for the share's own queue is not throttling.
+        if (meter->budget->capped ? admission.batch_at > admission.now : PEEK(meter->yields))
+            meter->budget->lead->gpu->throttled += delay;
         int saved_errno = errno;
         sleep_for(delay);
         errno = saved_errno;

@@ -38,6 +38,8 @@ struct gpu_state {
     _Atomic uint64_t context_size;
     // Counts charges and refunds, so that a measurement can tell it was disturbed.
     _Atomic uint64_t changes;
+    // For kerf-node's metrics: refused allocations, and the time that launches were held back.
+    _Atomic uint64_t refusals, throttled;
     struct slot slots[SLOTS];
 };
 

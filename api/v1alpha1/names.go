@@ -85,6 +85,30 @@ const (
 	ReasonLimiterKept          = "LimiterKept"
 )
 
+// The reasons of kerf-node's events about health and cordons, on its node.
+const (
+	ReasonGPUUnhealthy  = "GPUUnhealthy"
+	ReasonGPURecovered  = "GPURecovered"
+	ReasonGPUCordoned   = "GPUCordoned"
+	ReasonInvalidCordon = "InvalidGPUCordon"
+)
+
+// The reasons of the events on a pod that uses more than its share.
+const (
+	ReasonLimitExceeded     = "GPULimitExceeded"
+	ReasonEvictedForOveruse = "EvictedForGPUOveruse"
+)
+
+// The keys of the taints that kerf-node puts on devices, with the effect NoSchedule.
+const (
+	TaintUnhealthy = "kerf.dev/unhealthy"
+	TaintCordoned  = "kerf.dev/cordoned"
+)
+
+// AnnotationCordonedGPUs, on a node, lists the devices that take no new claims,
+// by name or UUID and with commas between.
+const AnnotationCordonedGPUs = "kerf.dev/cordoned-gpus"
+
 // LabelMPS marks the nodes that need the MPS control daemon.
 const LabelMPS = "kerf.dev/mps"
 

@@ -67,6 +67,7 @@ static bool load(void) {
     if (!find_root(root) || !has_device(root, "ctl"))
         return false;
     snprintf(machine.memory_path, sizeof machine.memory_path, "%s/run/nvidia-persistenced/socket", root);
+    snprintf(machine.faults_path, sizeof machine.faults_path, "%s/faults", root);
     snprintf(path, sizeof path, "%s/lib/firmware/nvidia/" DRIVER_VERSION "/gsp_machine.bin", root);
     FILE *file = fopen(path, "re");
     if (!file)

@@ -35,7 +35,7 @@ struct sim_machine {
     struct sim_gpu gpus[MAX_GPUS];
     int instance_count;
     struct sim_gpu instances[MAX_GPUS];
-    char memory_path[4200];
+    char memory_path[4200], faults_path[4200];
 };
 
 // Returns NULL where the driver is not loaded: there is no /dev/nvidiactl.

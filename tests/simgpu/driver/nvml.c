@@ -20,7 +20,10 @@ static int copy_text(char *target, unsigned size, const char *text) {
 }
 
 EXPORT int nvmlInit_v2(void) {
-    return (machine = sim_machine()) ? SUCCESS : DRIVER_NOT_LOADED;
+    if (!(machine = sim_machine()))
+        return DRIVER_NOT_LOADED;
+    hang_if_told();
+    return SUCCESS;
 }
 
 EXPORT int nvmlShutdown(void) {
@@ -32,9 +35,10 @@ EXPORT const char *nvmlErrorString(int result) {
         [SUCCESS] = "Success",           [UNINITIALIZED] = "Uninitialized",
         [INVALID_ARGUMENT] = "Invalid Argument", [NOT_SUPPORTED] = "Not Supported",
         [NOT_FOUND] = "Not Found",       [INSUFFICIENT_SIZE] = "Insufficient Size",
-        [DRIVER_NOT_LOADED] = "Driver Not Loaded",
+        [DRIVER_NOT_LOADED] = "Driver Not Loaded", [TIMEOUT] = "Timeout",
+        [GPU_IS_LOST] = "GPU is lost",
     };
-    return result >= 0 && result <= DRIVER_NOT_LOADED && texts[result] ? texts[result] : "Unknown Error";
+    return result >= 0 && result <= GPU_IS_LOST && texts[result] ? texts[result] : "Unknown Error";
 }
 
 EXPORT int nvmlSystemGetDriverVersion(char *version, unsigned size) {
@@ -57,7 +61,7 @@ EXPORT int nvmlDeviceGetCount_v2(unsigned *count) {
 EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned index, device_t *device) {
     REQUIRED(device && index < (unsigned)machine->count);
     *device = &machine->gpus[index];
-    return SUCCESS;
+    return has_fault(*device, "lost") ? GPU_IS_LOST : SUCCESS;
 }
 
 EXPORT int nvmlDeviceGetHandleByUUID(const char *uuid, device_t *device) {

@@ -4,15 +4,21 @@
 #include "machine.h"
 
 enum { SUCCESS, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE, DRIVER_NOT_LOADED = 9 };
+enum { TIMEOUT = 10, GPU_IS_LOST = 15 };
 
 typedef const struct sim_gpu *device_t;
 
 // NULL until nvmlInit.
 extern const struct sim_machine *machine;
 
+// With no device, a fault of the whole driver.
+bool has_fault(device_t device, const char *name);
+void hang_if_told(void);
+
 #define REQUIRED(condition)         \
     if (!machine)                   \
         return UNINITIALIZED;       \
+    hang_if_told();                 \
     if (!(condition))               \
         return INVALID_ARGUMENT
 

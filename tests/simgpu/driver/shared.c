@@ -70,6 +70,7 @@ int shared_row(void) {
             continue;
         for (int minor = 0; minor < MAX_GPUS; minor++)
             shared->held[row][minor] = 0;
+        fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = MAX_PROCESSES + row, .l_len = 1});
         own_row = row;
     }
     pthread_mutex_unlock(&mutex);
@@ -80,4 +81,11 @@ int shared_row(void) {
 bool shared_is_alive(int row) {
     struct flock lock = {.l_type = F_WRLCK, .l_start = row, .l_len = 1};
     return row == own_row || (fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK);
+}
+
+// A process can't know its PID on the host, but the kernel names the owner of a
+// classic lock in the namespace of whoever asks.
+unsigned shared_pid(int row) {
+    struct flock lock = {.l_type = F_WRLCK, .l_start = MAX_PROCESSES + row, .l_len = 1};
+    return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0 ? (unsigned)lock.l_pid : 0;
 }

@@ -45,3 +45,6 @@ struct table *shared_table(void);
 // This process's row.
 int shared_row(void);
 bool shared_is_alive(int row);
+
+// The PID of a row's process, or 0 if it is dead or out of sight.
+unsigned shared_pid(int row);

@@ -1,0 +1,49 @@
+package simgpu
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Faults is a driver root, whose NVML it makes report faults. Each is a file that
+// driver/nvml_faults.c reads. Containers have a root of their own, and see none.
+type Faults string
+
+func (f Faults) path(name string) string { return filepath.Join(string(f), "faults", name) }
+
+func (f Faults) pathFor(index int, name string) string {
+	return f.path(fmt.Sprintf("%d.%s", index, name))
+}
+
+// Xid has a GPU report an Xid error, once.
+func (f Faults) Xid(index, xid int) error {
+	path := f.pathFor(index, "xids")
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, xid)
+	return errors.Join(err, file.Close())
+}
+
+// DoubleBitError gives a GPU an uncorrected memory error, until Reset.
+func (f Faults) DoubleBitError(index int) error { return write(f.pathFor(index, "ecc"), nil, 0o644) }
+
+// FallOffBus makes a GPU unreachable, until Reset.
+func (f Faults) FallOffBus(index int) error { return write(f.pathFor(index, "lost"), nil, 0o644) }
+
+// Reset mends a GPU.
+func (f Faults) Reset(index int) error {
+	return errors.Join(os.RemoveAll(f.pathFor(index, "ecc")), os.RemoveAll(f.pathFor(index, "lost")))
+}
+
+// Hang blocks every NVML call, until Resume.
+func (f Faults) Hang() error { return write(f.path("hang"), nil, 0o644) }
+
+// Resume lets the blocked calls return.
+func (f Faults) Resume() error { return os.RemoveAll(f.path("hang")) }
