@@ -29,7 +29,8 @@ const (
 	renewBefore = 60 * 24 * time.Hour
 	// Allows for clocks that differ.
 	backdating    = 24 * time.Hour
-	checkInterval = 30 * time.Second
+	checkInterval = 10 * time.Second
+	checkTimeout  = 30 * time.Second
 	bundleKey     = "ca.crt"
 )
 
@@ -69,6 +70,8 @@ func (c *certificates) keep(ctx context.Context, ready func()) {
 }
 
 func (c *certificates) sync(ctx context.Context, now time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
 	secrets := c.Client.CoreV1().Secrets(c.Namespace)
 	secret, err := secrets.Get(ctx, c.Name, metav1.GetOptions{})
 	if err != nil {

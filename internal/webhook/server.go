@@ -25,6 +25,10 @@ import (
 // The API server takes objects of up to 3 MiB, and an update sends two.
 const maxBody = 7 << 20
 
+// API servers go on calling a pod for a moment after it is told to stop, and a
+// translation that fails refuses somebody's pod.
+const drainTime = 2 * time.Second
+
 // Config is what the webhook runs on.
 type Config struct {
 	Client  kubernetes.Interface
@@ -64,7 +68,12 @@ func Run(ctx context.Context, config Config, ready func()) error {
 		ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second,
 		ErrorLog: klog.NewStandardLogger("INFO"),
 	}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
+	context.AfterFunc(ctx, func() {
+		// Callers then connect anew, and so reach another replica.
+		server.SetKeepAlivesEnabled(false)
+		time.Sleep(drainTime)
+		_ = server.Close()
+	})
 	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -32,6 +33,8 @@ type Cluster struct {
 	fail      context.CancelCauseFunc
 	authority []byte
 	standIn   *standIn
+	// programs has a *program for each name.
+	programs sync.Map
 }
 
 // Start boots a cluster with these nodes. The first has a real kubelet where
@@ -93,25 +96,6 @@ func (c *Cluster) logFile(name string) (*os.File, error) {
 		return nil, err
 	}
 	return os.OpenFile(filepath.Join(c.LogFolder(), name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-}
-
-// launch starts a program that must not exit.
-func (c *Cluster) launch(name string, args ...string) error {
-	log, err := c.logFile(name)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	command := c.command(c.Tool(name), args...)
-	command.Stdout, command.Stderr = log, log
-	if err := command.Start(); err != nil {
-		return err
-	}
-	go func() {
-		err := command.Wait()
-		c.fail(fmt.Errorf("%s exited (%w):\n%s", name, err, c.LogTail(name, 15)))
-	}()
-	return nil
 }
 
 // LogTail returns the last lines that one of the cluster's programs logged.

@@ -81,7 +81,7 @@ func (c *Cluster) startControlPlane() (err error) {
 	if err := errors.Join(c.launch("etcd", "--data-dir="+c.path("etcd"), "--unsafe-no-fsync", "--log-level=warn"), c.startAPIServer()); err != nil {
 		return err
 	}
-	common := []string{"--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+	common := []string{"--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000", featureGates()}
 	err = errors.Join(
 		c.launch("kube-scheduler", append(common, "--kubeconfig="+c.kubeconfig(scheduler))...),
 		c.launch("kube-controller-manager", append(common, "--kubeconfig="+c.kubeconfig(controllerManager),
@@ -95,6 +95,9 @@ func (c *Cluster) startControlPlane() (err error) {
 	return c.awaitNamespace(metav1.NamespaceDefault)
 }
 
+// featureGates is a flag for all of Kubernetes' programs.
+func featureGates() string { return "--feature-gates=" + os.Getenv("KERF_CLUSTER_GATES") }
+
 func noProxy(*http.Request) (*url.URL, error) { return nil, nil }
 
 func (c *Cluster) startAPIServer() error {
@@ -106,10 +109,14 @@ func (c *Cluster) startAPIServer() error {
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file="+c.path("signing.key"),
 		"--service-account-signing-key-file="+c.path("signing.key"),
 		"--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=TaintNodesByCondition",
-		"--allow-privileged", "--kubelet-preferred-address-types=InternalIP")
+		"--allow-privileged", "--kubelet-preferred-address-types=InternalIP", featureGates())
 	if err != nil {
 		return err
 	}
+	return c.awaitAPIServer()
+}
+
+func (c *Cluster) awaitAPIServer() error {
 	return c.Await(bootTimeout, func() error {
 		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(c.ctx).Error()
 	})

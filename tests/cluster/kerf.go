@@ -21,7 +21,12 @@ func (c *Cluster) InstallKerf(values ...string) error {
 	if err := c.UpgradeChart(values...); err != nil {
 		return errors.Join(err, errors.New(c.Diagnose()))
 	}
-	return errors.Join(c.awaitGPUs(c.Node), c.awaitOldPodsGone(), c.awaitAdmission(slices.Contains(values, "controller.enabled=false")))
+	return c.AwaitKerf(slices.Contains(values, "controller.enabled=false"))
+}
+
+// AwaitKerf waits until the release that Helm last installed serves.
+func (c *Cluster) AwaitKerf(native bool) error {
+	return errors.Join(c.awaitGPUs(c.Node), c.awaitOldPodsGone(), c.awaitAdmission(native))
 }
 
 // awaitOldPodsGone makes sure that the new values are the ones in force.
@@ -37,6 +42,11 @@ func (c *Cluster) awaitOldPodsGone() error {
 
 // UpgradeChart installs or upgrades the chart with more values, like "slots=4".
 func (c *Cluster) UpgradeChart(values ...string) error {
+	return c.UpgradeTo(checkout.Path("deployments/helm/kerf"), values...)
+}
+
+// UpgradeTo is UpgradeChart with another copy of the chart, like a release's.
+func (c *Cluster) UpgradeTo(chart string, values ...string) error {
 	onNode := `.nodeSelector.kubernetes\.io/hostname=`
 	settings := []string{
 		"driverRoot=" + DriverRoot, "sysfsRoot=" + simgpu.SysfsRoot(DriverRoot), "kubeletDir=" + KubeletFolder, "cdiDir=" + CDIFolder,
@@ -47,7 +57,7 @@ func (c *Cluster) UpgradeChart(values ...string) error {
 	} else if version, _ := c.Run("", "runc", "--version"); !strings.Contains(version, "libseccomp") {
 		settings = append(settings, "controller.seccompProfile=Unconfined")
 	}
-	_, err := c.Run("", "helm", "upgrade", "--install", "kerf", checkout.Path("deployments/helm/kerf"), "--namespace="+KerfNamespace,
+	_, err := c.Run("", "helm", "upgrade", "--install", "kerf", chart, "--namespace="+KerfNamespace,
 		"--create-namespace", "--reset-values", "--wait", "--timeout=90s", "--set="+strings.Join(append(settings, values...), ","))
 	return err
 }

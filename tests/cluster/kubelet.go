@@ -70,6 +70,10 @@ func (c *Cluster) ImportImage(archive string) error {
 	return err
 }
 
+func (c *Cluster) awaitContainerd() error {
+	return c.Await(bootTimeout, func() error { _, err := os.Stat(containerdSocket); return err })
+}
+
 func (c *Cluster) startKubelet() error {
 	name := c.Node.Object.Name
 	err := errors.Join(
@@ -82,7 +86,7 @@ func (c *Cluster) startKubelet() error {
 	if err != nil {
 		return err
 	}
-	if err := c.Await(bootTimeout, func() error { _, err := os.Stat(containerdSocket); return err }); err != nil {
+	if err := c.awaitContainerd(); err != nil {
 		return err
 	}
 	for _, archive := range []string{"bin/kerf-image.tar", "bin/simgpu/pause-image.tar", "bin/simgpu/workload-image.tar"} {
@@ -92,7 +96,7 @@ func (c *Cluster) startKubelet() error {
 	}
 	err = c.launch("kubelet", "--config="+c.path("kubelet.yaml"), "--kubeconfig="+c.kubeconfig(c.kubeletUser()),
 		"--root-dir="+KubeletFolder, "--cert-dir="+KubeletFolder+"/pki", "--hostname-override="+name, "--node-ip="+hostIP,
-		"--node-labels="+labels.Set(c.Node.Object.Labels).String())
+		"--node-labels="+labels.Set(c.Node.Object.Labels).String(), featureGates())
 	if err != nil {
 		return err
 	}

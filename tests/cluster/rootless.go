@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -34,9 +36,8 @@ func (l *localController) start(c *Cluster, pod *corev1.Pod) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.pod != pod.UID {
-		token, err := c.PodToken(pod)
-		kubeconfig := c.kubeconfig(pod.Name)
-		if err = errors.Join(err, c.writeKubeconfig(kubeconfig, hostIP, token)); err != nil {
+		kubeconfig, err := c.podKubeconfig(pod)
+		if err != nil {
 			return err
 		}
 		// Both would want the same ports.
@@ -87,6 +88,31 @@ func keepRunning(ctx context.Context, c *Cluster, pod *corev1.Pod, kubeconfig st
 		_ = command.Wait()
 		disarm()
 	}
+}
+
+func isHook(pod *corev1.Pod) bool {
+	return pod.Namespace == KerfNamespace && pod.Spec.ServiceAccountName == "kerf-ungate"
+}
+
+// runHook runs the pod of the chart's hook as a process, to its end.
+func (c *Cluster) runHook(pod *corev1.Pod) (corev1.PodPhase, error) {
+	kubeconfig, err := c.podKubeconfig(pod)
+	if err != nil {
+		return "", err
+	}
+	container := pod.Spec.Containers[0]
+	args := slices.Concat(container.Command[1:], container.Args, []string{"--kubeconfig=" + kubeconfig})
+	if output, err := c.command(checkout.Path("bin", container.Command[0]), args...).CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "pod %s: %v\n%s", pod.Name, err, output)
+		return corev1.PodFailed, nil
+	}
+	return corev1.PodSucceeded, nil
+}
+
+func (c *Cluster) podKubeconfig(pod *corev1.Pod) (string, error) {
+	token, err := c.PodToken(pod)
+	path := c.kubeconfig(pod.Name)
+	return path, errors.Join(err, c.writeKubeconfig(path, hostIP, token))
 }
 
 // PodToken returns a token like the one that the kubelet gives a pod.

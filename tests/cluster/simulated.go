@@ -118,6 +118,13 @@ func (s *standIn) tend(pod *corev1.Pod) error {
 		return err
 	}
 	pod = pod.DeepCopy()
+	if isHook(pod) {
+		var err error
+		if pod.Status.Phase, err = s.runHook(pod); err == nil {
+			_, err = api.UpdateStatus(s.ctx, pod, metav1.UpdateOptions{})
+		}
+		return err
+	}
 	if isController(pod) {
 		if err := s.local.start(s.Cluster, pod); err != nil {
 			return err

@@ -1,0 +1,19 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/kerf-gpu/kerf/internal/daemon"
+	"github.com/kerf-gpu/kerf/internal/webhook"
+)
+
+// runUngate is `kerf-controller ungate`, which the chart runs once the
+// controller is gone. It doesn't return.
+func runUngate() {
+	os.Args = slices.Delete(os.Args, 1, 2)
+	daemon.Main("kerf-controller ungate", "lift Kerf's scheduling gate from every pod", nil, func(ctx context.Context, process daemon.Process) error {
+		return webhook.LiftGates(ctx, process.Client)
+	})
+}
