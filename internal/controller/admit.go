@@ -27,13 +27,13 @@ func (c *controller) takeTurn(now time.Time) (all []writes, decided bool) {
 		return nil, false
 	}
 	if len(outcome.Admitted) > 0 {
-		all = append(all, c.admit(outcome.Admitted))
+		all = append(all, c.admit(outcome.Admitted, now))
 	}
 	if len(outcome.Evicted) > 0 {
 		all = append(all, c.evict(outcome.Evicted, v1alpha1.ReasonPreempted))
 	}
 	for _, pod := range outcome.Waiting {
-		c.wait(pod, outcome.Why, now).lacksNodes = outcome.LacksNodes
+		c.wait(pod, outcome, now)
 		if held := c.ledger.allocatedClaimsOf(pod); len(held) > 0 {
 			all = append(all, c.release(pod, held, "the pod can't have all it needs there"))
 		}
@@ -52,7 +52,7 @@ type start struct {
 // admit stores the allocations of pods, and ungates none until all are stored.
 // The reservation goes in with the allocation: Kubernetes frees a claim only
 // when it loses one.
-func (c *controller) admit(admitted []dispatch.Admission) writes {
+func (c *controller) admit(admitted []dispatch.Admission, now time.Time) writes {
 	starts := make([]*start, len(admitted))
 	// The pods of a gang may share a claim.
 	statuses := map[*entry]*resourceapi.ResourceClaimStatus{}
@@ -94,7 +94,7 @@ func (c *controller) admit(admitted []dispatch.Admission) writes {
 	return func(ctx context.Context) error {
 		err := inParallel(starts, func(s *start) error { return c.commit(ctx, s.Pod, v1alpha1.ReasonAllocated, s.annotations, s.changes) })
 		if err == nil {
-			err = inParallel(starts, func(s *start) error { return c.letGo(ctx, s) })
+			err = inParallel(starts, func(s *start) error { return c.letGo(ctx, s, now) })
 		}
 		c.locked(func() { c.started(starts, err) })
 		return err
@@ -111,13 +111,14 @@ func inParallel[T any](all []T, work func(T) error) error {
 	return group.Wait()
 }
 
-func (c *controller) letGo(ctx context.Context, s *start) error {
+func (c *controller) letGo(ctx context.Context, s *start, decided time.Time) error {
 	if err := c.nominate(ctx, s.Pod, s.Decision.Node); err != nil {
 		return err
 	}
 	if err := c.ungate(ctx, s.Pod, s.annotations); err != nil {
 		return err
 	}
+	allocationTime.Observe(time.Since(decided).Seconds())
 	c.announce(ctx, s.Pod, v1alpha1.ReasonAllocated, s.message)
 	if s.Warning != "" {
 		c.events.Event(s.Pod, corev1.EventTypeWarning, v1alpha1.ReasonInvalidQueue, s.Warning)

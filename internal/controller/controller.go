@@ -112,6 +112,7 @@ func (c *controller) run(ctx context.Context) error {
 		return err
 	}
 	klog.FromContext(ctx).Info("Allocating")
+	defer c.serveMetrics()()
 
 	var loops sync.WaitGroup
 	var writing errgroup.Group

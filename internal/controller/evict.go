@@ -34,6 +34,7 @@ func (c *controller) evict(victims []dispatch.Eviction, reason string) writes {
 			if err != nil {
 				spare(victim)
 			} else {
+				evictions.WithLabelValues(reason).Inc()
 				c.events.Event(victim.Pod, corev1.EventTypeWarning, reason, victim.Why)
 			}
 			return err

@@ -63,7 +63,7 @@ func (c *controller) decidePod(key types.NamespacedName, now time.Time) writes {
 	switch {
 	case err != nil:
 		if dispatch.IsGated(pod) && !errors.Is(err, errClaimsComing) {
-			c.wait(pod, err, now)
+			c.waitForClaim(pod, err, now)
 		}
 		return nil
 	case slices.ContainsFunc(p.claims, func(e *entry) bool { return e.pending != nil }):
@@ -98,8 +98,7 @@ func (c *controller) decideBound(p candidate, now time.Time) writes {
 // lineUp leaves a pod to the dispatcher.
 func (c *controller) lineUp(p candidate, now time.Time) writes {
 	if err := checkReservable(p); err != nil {
-		c.ledger.Withdraw(p.pod.UID)
-		c.wait(p.pod, err, now)
+		c.waitForClaim(p.pod, err, now)
 		return c.release(p.pod, p.allocated, "the pod can't have all it needs there")
 	}
 	c.ledger.Submit(p.pod, c.nodesToAvoid(p.pod, now))

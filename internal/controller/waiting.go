@@ -15,9 +15,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/dispatch"
-	"github.com/kerf-gpu/kerf/internal/gang"
 	"github.com/kerf-gpu/kerf/internal/placement"
-	"github.com/kerf-gpu/kerf/internal/queue"
 )
 
 const (
@@ -35,8 +33,9 @@ const (
 
 // waiter is a pod that can't have its GPUs yet.
 type waiter struct {
-	key   types.NamespacedName
-	since time.Time
+	key      types.NamespacedName
+	since    time.Time
+	obstacle dispatch.Obstacle
 	// lacksNodes means that more nodes would help it.
 	lacksNodes bool
 	// showAt is when to ask whether autoscalers should see it.
@@ -49,27 +48,29 @@ type waiter struct {
 }
 
 // wait notes why a pod can't be placed.
-func (c *controller) wait(pod *corev1.Pod, why error, now time.Time) *waiter {
+func (c *controller) wait(pod *corev1.Pod, why *dispatch.Outcome, now time.Time) {
 	w := c.waiting[pod.UID]
 	if w == nil {
 		w = &waiter{key: keyOf(pod), since: now, showAt: now.Add(c.UngateAfter)}
 		c.waiting[pod.UID] = w
 	}
-	w.reason, w.message, w.lacksNodes = reasonOf(why), eventText(why.Error()), false
-	return w
+	w.obstacle, w.lacksNodes, w.message = why.Obstacle, why.LacksNodes, eventText(why.Why.Error())
+	switch _, invalid := errors.AsType[*placement.InvalidError](why.Why); {
+	case invalid:
+		w.reason = v1alpha1.ReasonInvalidClaim
+	case why.Obstacle == dispatch.BadGang:
+		w.reason = v1alpha1.ReasonInvalidGang
+	case why.Obstacle == dispatch.BadQueue:
+		w.reason = v1alpha1.ReasonInvalidQueue
+	default:
+		w.reason = v1alpha1.ReasonWaiting
+	}
 }
 
-func reasonOf(why error) string {
-	if _, invalid := errors.AsType[*placement.InvalidError](why); invalid {
-		return v1alpha1.ReasonInvalidClaim
-	}
-	if _, invalid := errors.AsType[*gang.InvalidError](why); invalid {
-		return v1alpha1.ReasonInvalidGang
-	}
-	if errors.Is(why, queue.ErrNotOpen) {
-		return v1alpha1.ReasonInvalidQueue
-	}
-	return v1alpha1.ReasonWaiting
+// waitForClaim is for a pod that can't even be put in line.
+func (c *controller) waitForClaim(pod *corev1.Pod, why error, now time.Time) {
+	c.ledger.Withdraw(pod.UID)
+	c.wait(pod, &dispatch.Outcome{Why: why, Obstacle: dispatch.BadClaim}, now)
 }
 
 func eventText(message string) string {

@@ -62,8 +62,9 @@ type Outcome struct {
 	// Admitted get their GPUs together, and are booked already.
 	Admitted []Admission
 	// Waiting stay in line, because of Why.
-	Waiting []*corev1.Pod
-	Why     error
+	Waiting  []*corev1.Pod
+	Why      error
+	Obstacle Obstacle
 	// LacksNodes means that Waiting is one pod, which more nodes would help.
 	LacksNodes bool
 	// Keeps means that Waiting have room once Evicted, and those who were leaving anyway, have ended.

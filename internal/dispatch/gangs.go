@@ -109,7 +109,7 @@ func (c *crew) need() (int, error) {
 		}
 	}
 	if there < first.group.Size {
-		return 0, fmt.Errorf("%s has %d of its %d pods; it gets no GPUs until the others exist", c.job, there, first.group.Size)
+		return 0, fmt.Errorf("%w: %s has %d of its %d pods, and holds no GPUs until the others exist", gang.ErrIncomplete, c.job, there, first.group.Size)
 	}
 	return min(max(first.group.Size-present, 1), len(waiting)), nil
 }

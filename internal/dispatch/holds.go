@@ -83,10 +83,10 @@ func (d *Dispatcher) yieldsTo(holder, j *job) bool {
 	return holder.hold.patient && j.queue != nil && j.queue.Reclaims(j.needed, holder.queue)
 }
 
-// displace drops those of the lifted holds that a plan gets in the way of.
-func (d *Dispatcher) displace(lifted []*job, winner *plan) {
+// displace drops those of the lifted holds that another job's plan gets in the way of.
+func (d *Dispatcher) displace(lifted []*job, winner *job, taken *plan) {
 	for _, j := range lifted {
-		if j.hold != nil && j.hold.nodes.Intersection(winner.nodes()).Len() > 0 {
+		if j != winner && j.hold != nil && j.hold.nodes.Intersection(taken.nodes()).Len() > 0 {
 			d.dropHold(j)
 			j.fresh = true
 		}
@@ -99,11 +99,11 @@ func (d *Dispatcher) reserve(b batch, outcome *Outcome) {
 	j := b.job
 	had := j.hold != nil && j.hold.patient
 	var kept *plan
-	if (had || d.starves(b)) && b.isReady && (j.queue == nil || j.needed <= j.queue.Share) {
+	if (had || d.starves(b)) && j.obstacle.wantsRoom() && (j.queue == nil || j.needed <= j.queue.Share) {
 		switch j.reserveAt = b.now.Add(d.ReserveAfter); j.obstacle {
-		case overLimit:
+		case OverLimit:
 			kept = &plan{}
-		case noRoom:
+		case NoRoom:
 			kept, _ = d.findPlan(b, &rights{job: j, patient: true})
 		}
 	}

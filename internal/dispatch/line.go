@@ -40,17 +40,6 @@ func newLineup() lineup {
 	return lineup{lines: map[*queue.Queue][]*job{}, overQuota: map[string]sets.Set[string]{}, noVictims: sets.New[string]()}
 }
 
-// obstacle is the kind of thing that a job waits for.
-type obstacle uint8
-
-const (
-	// Only a change to the job itself, its gang, its queue or its classes helps.
-	unready obstacle = iota
-	overLimit
-	overQuota
-	noRoom
-)
-
 // job is one waiting pod, or all those of a gang.
 type job struct {
 	members []*member
@@ -61,7 +50,7 @@ type job struct {
 
 	// fresh jobs are tried whatever has happened.
 	fresh, isLater bool
-	obstacle       obstacle
+	obstacle       Obstacle
 	// seen is how much of the news it has been tried on.
 	seen int
 	// needed is the fewest GPUs that it can start with.
@@ -165,7 +154,7 @@ func (d *Dispatcher) changeJob(j *job, change func()) {
 		return
 	}
 	first := j.members[0]
-	j.fresh, j.obstacle, j.queue, j.turn = true, noRoom, nil, turn{first.priority(), first.pod.CreationTimestamp.Time, first.serial}
+	j.fresh, j.obstacle, j.queue, j.turn = true, NoRoom, nil, turn{first.priority(), first.pod.CreationTimestamp.Time, first.serial}
 	if first.needsKerf() {
 		// A job that its queue refuses stands with the unqueued, to be told so.
 		j.queue, _ = d.tree.Enter(first.queueName(), first.pod.Namespace)
@@ -195,7 +184,7 @@ func (d *Dispatcher) readWish(m *member) (err error) {
 func (d *Dispatcher) recount(j *job) {
 	tally := queue.Tally{WaitingPods: len(j.members)}
 	for _, m := range j.members {
-		if j.obstacle != unready && j.obstacle != overQuota {
+		if j.obstacle.wantsRoom() {
 			tally.Wanted += m.least
 		}
 	}

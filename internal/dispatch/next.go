@@ -41,10 +41,10 @@ func (d *Dispatcher) firstDue(q *queue.Queue) (*job, []string) {
 	for _, j := range d.lines[q] {
 		switch {
 		case j.fresh,
-			j.obstacle == overLimit && j.needed <= headroom+j.tally.Promised,
-			j.obstacle == overQuota && !d.overQuota[j.members[0].pod.Namespace].Has(j.key):
+			j.obstacle == OverLimit && j.needed <= headroom+j.tally.Promised,
+			j.obstacle == OverQuota && !d.overQuota[j.members[0].pod.Namespace].Has(j.key):
 			return j, nil
-		case j.obstacle == noRoom && j.seen < allNews:
+		case j.obstacle == NoRoom && j.seen < allNews:
 			if nodes := d.promising(j, d.news[max(j.seen-d.oldNews, 0):]); len(nodes) > 0 {
 				return j, nodes
 			}
@@ -110,9 +110,11 @@ func (d *Dispatcher) gatherLater() {
 		return
 	}
 	for j := range d.jobs() {
-		if j.obstacle == noRoom && ((j.far && d.farNews) || (!j.owed && j.hold == nil && d.isOwed(j))) {
+		owed := d.isOwed(j)
+		if j.obstacle == NoRoom && ((j.far && d.farNews) || (owed && !j.owed && j.hold == nil)) {
 			d.tryLater(j)
 		}
+		j.owed = j.owed && owed
 	}
 	d.farNews = false
 }

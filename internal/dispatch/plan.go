@@ -21,10 +21,8 @@ type batch struct {
 	// need of the candidates must be placed, and they are tried in their order.
 	candidates []*member
 	need       int
-	// isReady means that only GPUs, a limit or a quota can stop it.
-	isReady bool
-	only    []string
-	now     time.Time
+	only       []string
+	now        time.Time
 }
 
 // batchOf checks all that doesn't depend on free GPUs.
@@ -59,7 +57,6 @@ func (d *Dispatcher) batchOf(j *job) (b batch, err error) {
 	for _, m := range b.candidates[:b.need] {
 		j.needed += m.least
 	}
-	b.isReady = true
 	return b, nil
 }
 
@@ -147,7 +144,7 @@ func (a *attempt) run() error {
 	a.allocated = map[types.UID]*resourceapi.AllocationResult{}
 	for i, m := range a.candidates {
 		err := a.place(m, a.within.nodes)
-		if a.rights != nil && obstacleOf(err) == noRoom {
+		if a.rights != nil && obstacleOf(err) == NoRoom {
 			if node := a.makeRoom(m); node != "" {
 				err = a.place(m, []string{node})
 			}

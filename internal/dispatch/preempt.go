@@ -90,7 +90,7 @@ func (d *Dispatcher) planEvictions(b batch) *plan {
 
 // evictFor carries out a plan as far as it goes now, and keeps the room.
 func (d *Dispatcher) evictFor(j *job, found *plan) *Outcome {
-	outcome := &Outcome{Keeps: true, Why: fmt.Errorf("%s gets GPUs on %s once the pods that are leaving there have ended", j, describeNodes(found))}
+	outcome := &Outcome{Keeps: true, Obstacle: NoRoom, Why: fmt.Errorf("%s gets GPUs on %s once the pods that are leaving there have ended", j, describeNodes(found))}
 	for _, m := range j.members {
 		outcome.Waiting = append(outcome.Waiting, m.pod)
 	}
@@ -147,7 +147,7 @@ func (d *Dispatcher) Spare(now time.Time, pods ...types.UID) {
 func (d *Dispatcher) retryPreemptors() {
 	clear(d.noVictims)
 	for j := range d.jobs() {
-		if j.obstacle == noRoom && j.hold == nil && d.rightsOf(j) != nil {
+		if j.obstacle == NoRoom && j.hold == nil && d.rightsOf(j) != nil {
 			d.tryLater(j)
 		}
 	}

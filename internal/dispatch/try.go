@@ -10,16 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kerf-gpu/kerf/internal/nodefit"
-	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/queue"
-	"github.com/kerf-gpu/kerf/internal/quota"
 )
 
 // try decides on one job. If only is not nil, it has fitted nowhere else.
 func (d *Dispatcher) try(j *job, only []string, now time.Time) *Outcome {
 	j.fresh, j.seen = false, d.oldNews+len(d.news)
 	lifted := d.liftHolds(func(holder *job) bool { return holder == j })
-	defer func() { d.restoreHolds(lifted) }()
+	defer func() {
+		d.restoreHolds(lifted)
+		j.owed = d.isOwed(j)
+	}()
 
 	b, err := d.batchOf(j)
 	var found *plan
@@ -30,83 +31,64 @@ func (d *Dispatcher) try(j *job, only []string, now time.Time) *Outcome {
 	if err == nil {
 		found, err = d.findPlan(b, nil)
 	}
-	if stopped := obstacleOf(err); b.isReady && (stopped == noRoom || stopped == overLimit) {
+	if obstacleOf(err).wantsRoom() {
 		if yielding := d.liftHolds(func(holder *job) bool { return d.yieldsTo(holder, j) }); len(yielding) > 0 {
 			lifted = append(lifted, yielding...)
 			found, err = d.findPlan(b, nil)
 		}
 	}
 	if found != nil {
-		d.displace(lifted, found)
+		d.displace(lifted, j, found)
 		return d.admit(j, found)
 	}
-	outcome := d.refuse(j, b, err)
-	if only != nil && j.hold != nil && j.obstacle == noRoom {
+	outcome := d.refuse(j, err)
+	if only != nil && j.hold != nil && j.obstacle == NoRoom {
 		return &Outcome{}
 	}
-	if j.obstacle == noRoom {
+	if j.obstacle == NoRoom {
 		if found = d.planEvictions(b); found != nil {
-			d.displace(lifted, found)
+			d.displace(lifted, j, found)
 			return d.evictFor(j, found)
 		}
 	}
 	// The reason from a few nodes would mislead.
-	if b.only != nil && j.obstacle == noRoom {
+	if b.only != nil && j.obstacle == NoRoom {
 		return &Outcome{}
 	}
 	d.reserve(b, outcome)
 	return outcome
 }
 
-func obstacleOf(err error) obstacle {
-	_, limited := errors.AsType[*queue.LimitError](err)
-	_, exceeded := errors.AsType[*quota.ExceededError](err)
-	_, invalid := errors.AsType[*placement.InvalidError](err)
-	switch {
-	case err == nil || invalid:
-		return unready
-	case limited:
-		return overLimit
-	case exceeded:
-		return overQuota
-	}
-	return noRoom
-}
-
 // refuse notes what a job waits for.
-func (d *Dispatcher) refuse(j *job, b batch, why error) *Outcome {
-	if j.obstacle = obstacleOf(why); !b.isReady && j.obstacle == noRoom {
-		j.obstacle = unready
-	}
+func (d *Dispatcher) refuse(j *job, why error) *Outcome {
+	j.obstacle = obstacleOf(why)
 	first := j.members[0]
 	j.key, j.far = fmt.Sprint(first.pod.UID), false
 	if j.crew == nil && first.wish != nil {
 		j.key = fmt.Sprintf("%s %q %d %s", first.wish.Key(), first.queueName(), j.turn.priority, first.pod.Spec.PriorityClassName)
 	}
-	outcome := &Outcome{Why: why, LacksNodes: j.obstacle == noRoom && j.crew == nil}
+	outcome := &Outcome{Why: why, Obstacle: j.obstacle, LacksNodes: j.obstacle == NoRoom && j.crew == nil}
 	for _, m := range j.members {
 		outcome.Waiting = append(outcome.Waiting, m.pod)
 		j.far = j.far || nodefit.LooksBeyondItsNode(m.pod) || (m.wish != nil && m.wish.NeedsOtherDrivers())
-		if j.obstacle == noRoom && m.unexpect == nil {
+		if j.obstacle == NoRoom && m.unexpect == nil {
 			m.unexpect = d.Cluster.Expect(m.wish)
 		}
 	}
 	switch limit, _ := errors.AsType[*queue.LimitError](why); j.obstacle {
-	case overLimit:
+	case OverLimit:
 		j.needed = max(j.needed, limit.Needed)
-	case overQuota:
+	case OverQuota:
 		if d.overQuota[first.pod.Namespace] == nil {
 			d.overQuota[first.pod.Namespace] = sets.New[string]()
 		}
 		d.overQuota[first.pod.Namespace].Insert(j.key)
-	case noRoom:
+	case NoRoom:
 		if at := slices.IndexFunc(d.holders, func(holder *job) bool { return !holder.hold.lifted && len(holder.hold.nodes) > 0 }); at >= 0 {
 			outcome.Why = fmt.Errorf("%w. Some room is kept for %s", why, d.holders[at])
 		}
 	}
 	d.recount(j)
-	d.divide()
-	j.owed = d.isOwed(j)
 	return outcome
 }
 

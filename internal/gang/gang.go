@@ -4,6 +4,7 @@ package gang
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -101,6 +102,9 @@ func Reads(annotation string) bool {
 	}, annotation)
 }
 
+// ErrIncomplete is in the errors of a gang that waits for its pods or its PodGroup.
+var ErrIncomplete = errors.New("the gang is incomplete")
+
 // InvalidError is a fault in how a pod names its gang.
 type InvalidError struct{ Fault string }
 
@@ -115,7 +119,7 @@ func (g Groups) SpecOf(pod *corev1.Pod) (Spec, error) {
 	id := Of(pod)
 	spec, found := g[id.API][id]
 	if _, installed := g[id.API]; installed && !found {
-		return spec, fmt.Errorf("PodGroup %q of %s does not exist", id.Name, id.API)
+		return spec, fmt.Errorf("%w: PodGroup %q of %s does not exist", ErrIncomplete, id.Name, id.API)
 	}
 	spec.Topology = cmp.Or(pod.Annotations[v1alpha1.AnnotationGangTopology], spec.Topology)
 	if faults := validation.IsQualifiedName(spec.Topology); spec.Topology != "" && len(faults) > 0 {

@@ -89,17 +89,6 @@ func (g *Grant) Allocation(now metav1.Time) *resourceapi.AllocationResult {
 	}
 }
 
-// Book counts a pod and its grants in the cluster, and returns the allocations by claim.
-func (c *Cluster) Book(pod *corev1.Pod, decision *Decision, now metav1.Time) map[types.UID]*resourceapi.AllocationResult {
-	c.SetPod(pod, decision.Node)
-	allocations := map[types.UID]*resourceapi.AllocationResult{}
-	for claim, grant := range decision.Grants {
-		allocations[claim] = grant.Allocation(now)
-		c.SetAllocation(claim, allocations[claim])
-	}
-	return allocations
-}
-
 // Describe words the GPUs of an allocation, like "gpu-3 (10Gi and 30 cores)".
 func Describe(allocation *resourceapi.AllocationResult) string {
 	var devices []string

@@ -64,6 +64,18 @@ func (w *Wish) shapes() []packing.Shape {
 	return shapes
 }
 
+// Fragmentation returns the free GPUs, and how many of those likely pods can't use.
+func (c *Cluster) Fragmentation() (free, unusable float64) {
+	c.catchUp()
+	for _, s := range c.sites.all {
+		if s.outlook != c.likely.outlook {
+			c.revalue(s)
+		}
+		free, unusable = free+s.free, unusable+s.free-s.left.Usable+s.stranded
+	}
+	return free, unusable
+}
+
 // catchUp readies the cluster for a decision.
 func (c *Cluster) catchUp() {
 	c.sites.followCatalog(c.catalog)

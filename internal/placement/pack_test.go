@@ -162,7 +162,8 @@ func TestACachedClusterDecidesLikeAFreshOne(t *testing.T) {
 			if fitted++; !w.MightFit(wish, got.Node) {
 				t.Fatalf("MightFit rules out %s, which fits", got.Node)
 			}
-			w.Book(ask.Pod, got, ask.Pod.CreationTimestamp)
+			w.book(ask)
+			w.SetPod(ask.Pod, got.Node)
 			placed = append(placed, ask)
 		}
 	}

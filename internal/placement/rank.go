@@ -15,6 +15,7 @@ import (
 const (
 	costPerLeftOnGPU  = 0.02
 	costPerLeftOnNode = 0.001
+	costPerOpened     = 0.05
 	costPerDoubling   = 0.002
 )
 
@@ -54,6 +55,9 @@ func (o *option) choiceOf(s *site, device int, now *card, single bool) choice {
 	wasted := free - usable - now.waste
 	c := choice{device: device, usable: -taken - wasted, opens: now.booked.Slots == 0 && t.books.Slots > 0}
 	c.packs = wasted - now.unwanted*taken + costPerLeftOnGPU*free + t.size
+	if c.opens && free > 0 {
+		c.packs += costPerOpened
+	}
 	switch c.cost.second = billionths(c.packs); {
 	case o.policy == v1alpha1.PolicySpread:
 		c.cost = cost{billionths(now.fullness()), now.booked.MemoryMi - t.offer.Bookable.MemoryMi}

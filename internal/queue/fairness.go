@@ -31,17 +31,16 @@ func (t *Tree) Divide(capacity gpu.Count) {
 }
 
 func (q *Queue) stateClaim() {
-	staying := q.Used - q.Leaving
-	q.claim = claim{asked: staying + q.Wanted}
+	q.claim = claim{asked: q.staying() + q.Wanted}
 	for _, child := range q.children {
 		child.stateClaim()
 		q.claim.pinned += child.claim.pinned
 		q.claim.guaranteed += child.claim.guaranteed
 		// What a child's own limit forbids, it doesn't ask of its parent.
-		q.claim.asked -= child.Used - child.Leaving + child.Wanted - child.claim.asked
+		q.claim.asked -= child.staying() + child.Wanted - child.claim.asked
 	}
 	if !q.Reclaimable {
-		q.claim.pinned = staying
+		q.claim.pinned = q.staying()
 	}
 	q.claim.asked = max(min(q.claim.asked, q.Limit), q.claim.pinned)
 	q.claim.guaranteed = min(max(q.claim.guaranteed, q.Guarantee), q.claim.asked)
@@ -102,8 +101,8 @@ func (q *Queue) level() float64 {
 // Deserves reports whether the queue would be within its fair share with that much more.
 func (q *Queue) Deserves(more gpu.Count) bool { return q.settled()+more <= q.Share+slack }
 
-// Borrows reports whether the queue has more than its fair share.
-func (q *Queue) Borrows() bool { return !q.Deserves(0) }
+// Borrows reports whether the queue's pods that stay have more than its fair share.
+func (q *Queue) Borrows() bool { return q.staying() > q.Share+slack }
 
 // Reclaims reports whether a queue that needs so much more may take it back from
 // the queue from: up to where their lines meet, one is owed it and the other borrows.
@@ -120,7 +119,7 @@ func (q *Queue) Reclaims(needed gpu.Count, from *Queue) bool {
 // after giving that much to the queue to. That is nil for an unqueued pod.
 func (q *Queue) Spares(given gpu.Count, to *Queue) bool {
 	for each := q; each != nil && !each.includes(to); each = each.parent {
-		if !each.Reclaimable || !each.Borrows() || each.settled()-given < each.Share-slack {
+		if !each.Reclaimable || !each.Borrows() || each.staying()-given < each.Share-slack {
 			return false
 		}
 	}

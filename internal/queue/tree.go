@@ -39,8 +39,10 @@ type Tally struct {
 	WaitingPods      int
 }
 
+func (t *Tally) staying() gpu.Count { return t.Used - t.Leaving }
+
 // settled is the use once those who leave have left, and those promised have come.
-func (t *Tally) settled() gpu.Count { return t.Used - t.Leaving + t.Promised }
+func (t *Tally) settled() gpu.Count { return t.staying() + t.Promised }
 
 // Queue is a Spec in its tree. Its Tally includes its children's.
 type Queue struct {

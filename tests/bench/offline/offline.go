@@ -1,4 +1,4 @@
-// Package offline sets placement up with no API server, for benchmarks.
+// Package offline sets the dispatcher up with no API server, for benchmarks.
 package offline
 
 import (
@@ -9,19 +9,20 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
+	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
 // NewCluster returns the empty nodes of a Fleet, under Pack.
-func NewCluster(described *v1alpha1.Fleet, slots int64) (*placement.Cluster, error) {
+func NewCluster(described *v1alpha1.Fleet, slots int64) (*dispatch.Dispatcher, error) {
 	nodes, err := fleet.Expand(described)
 	published := catalog.New()
 	for _, class := range slice.BuiltInClasses() {
 		published.SetClass(class)
 	}
-	cluster := placement.NewCluster(published, nil, v1alpha1.PolicyPack)
+	cluster := dispatch.New(dispatch.Config{Catalog: published, Policy: v1alpha1.PolicyPack})
 	for _, node := range nodes {
 		for _, s := range slice.Build(node.Object.Name, node.Machine, slots) {
 			published.SetSlice(s)
@@ -43,4 +44,15 @@ func Ask(id types.UID, requests corev1.ResourceList, gpus *resourceapi.ExactDevi
 		ask.Claims[0].Spec.Devices.Requests = []resourceapi.DeviceRequest{{Name: "gpu", Exactly: gpus}}
 	}
 	return ask
+}
+
+// Submit puts a pod in line.
+func Submit(cluster *dispatch.Dispatcher, ask placement.Ask) {
+	var claims []types.UID
+	for _, claim := range ask.Claims {
+		cluster.SetClaim(claim, nil)
+		claims = append(claims, claim.UID)
+	}
+	cluster.SetPod(ask.Pod, "", claims)
+	cluster.Submit(ask.Pod, nil)
 }

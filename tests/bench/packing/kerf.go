@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -46,17 +46,17 @@ func kerfPolicy(nodes []node, scheduler policy) (policy, error) {
 		if p.gpus == 0 && scheduler != nil {
 			chosen := scheduler(machines, p)
 			if chosen != nil {
-				cluster.SetPod(ask.Pod, machines[chosen.machine].name)
+				cluster.SetPod(ask.Pod, machines[chosen.machine].name, nil)
 			}
 			return chosen
 		}
-		cluster.Learn(ask)
-		decision, err := cluster.Place(ask)
-		if err != nil {
+		offline.Submit(cluster, ask)
+		admitted := cluster.Next(time.Time{}).Admitted
+		if len(admitted) == 0 {
 			return nil
 		}
-		chosen := &spot{machine: positions[decision.Node]}
-		for _, allocation := range cluster.Book(ask.Pod, decision, metav1.Time{}) {
+		chosen := &spot{machine: positions[admitted[0].Decision.Node]}
+		for _, allocation := range admitted[0].Allocations {
 			for result := range slice.Results(allocation) {
 				index, _ := strconv.Atoi(strings.TrimPrefix(result.Device, "gpu-"))
 				chosen.gpus = append(chosen.gpus, index)
