@@ -37,9 +37,9 @@ demo-stop: bin/demo
 # The compute tests keep real time, so they get the machine to themselves.
 test: build simgpu image test-images
 	@$(TOOLS) >/dev/null
-	go test -race -count=1 -skip Compute $$(go list ./... | grep -v /tests/e2e)
+	go test -race -count=1 -skip Compute $$(go list ./... | grep -vE '/tests/(e2e|soak)')
 	go test -race -count=1 -timeout 30m -parallel 5 -run Compute ./tests/limiter
-	go test -race -count=1 -timeout 30m -v ./tests/e2e/...
+	go test -race -count=1 -timeout 30m -v ./tests/e2e/... ./tests/soak/...
 
 lint: $(LINTER) $(PYTHON_TOOLS) c-parts bin/simgpu/cuda-bench
 	go vet ./...

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -28,6 +29,9 @@ type options struct {
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "ungate" {
+		runUngate()
+	}
 	var o options
 	daemon.Main("kerf-controller", "allocate GPUs to the claims of pending pods", []cli.Flag{
 		&cli.StringFlag{Name: "namespace", Required: true, EnvVars: []string{"POD_NAMESPACE"}, Usage: "`namespace` of this pod", Destination: &o.lease.Namespace},

@@ -57,8 +57,10 @@ type job struct {
 	needed gpu.Count
 	// key is equal for single pods that fare alike.
 	key string
-	// far means that farNews may help it, and owed that its queue was owed what it needs.
-	far, owed bool
+	// far means that farNews may help it.
+	far bool
+	// owed is as it was when it was last tried.
+	owed debt
 
 	hold *hold
 	// reserveAt is the earliest time to look for room to keep for it.

@@ -110,18 +110,32 @@ func (d *Dispatcher) gatherLater() {
 		return
 	}
 	for j := range d.jobs() {
-		owed := d.isOwed(j)
-		if j.obstacle == NoRoom && ((j.far && d.farNews) || (owed && !j.owed && j.hold == nil)) {
+		owed := d.debtTo(j)
+		if j.obstacle == NoRoom && ((j.far && d.farNews) || (owed > j.owed && j.hold == nil)) {
 			d.tryLater(j)
 		}
-		j.owed = j.owed && owed
+		j.owed = min(j.owed, owed)
 	}
 	d.farNews = false
 }
 
-// isOwed reports whether the job is within its queue's fair share, while another queue borrows.
-func (d *Dispatcher) isOwed(j *job) bool {
-	return j.queue != nil && len(d.borrowers) > 0 && j.queue.Deserves(j.needed)
+// debt is how much of what a job needs its queue is owed by those that borrow.
+type debt uint8
+
+const (
+	nothing debt = iota
+	aPart
+	allOfIt
+)
+
+func (d *Dispatcher) debtTo(j *job) debt {
+	switch {
+	case j.queue == nil || len(d.borrowers) == 0 || !j.queue.IsShort():
+		return nothing
+	case j.queue.Deserves(j.needed):
+		return allOfIt
+	}
+	return aPart
 }
 
 // divide brings the queues' fair shares up to date.
@@ -135,7 +149,7 @@ func (d *Dispatcher) divide() {
 	if !d.borrowers.IsSuperset(borrowers) {
 		clear(d.noVictims)
 		for j := range d.jobs() {
-			j.owed = false
+			j.owed = nothing
 		}
 	}
 	d.borrowers = borrowers

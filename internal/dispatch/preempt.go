@@ -28,7 +28,7 @@ func (d *Dispatcher) rightsOf(j *job) *rights {
 	for priority := range d.priorities {
 		outranks = outranks || priority < j.turn.priority
 	}
-	if !outranks && !d.isOwed(j) {
+	if !outranks && d.debtTo(j) == nothing {
 		return nil
 	}
 	if slices.ContainsFunc(j.members, func(m *member) bool {
@@ -52,7 +52,7 @@ func (r *rights) allow(u *unit) bool {
 			if !outranks {
 				return false
 			}
-		case r.queue != nil && r.queue.Reclaims(r.needed, from):
+		case r.queue != nil && (r.queue.Reclaims(r.needed, from) || r.queue.Evens(r.needed, u.price.gpus, from)):
 		case !outranks || !from.Spares(u.price.gpus, r.queue):
 			return false
 		}

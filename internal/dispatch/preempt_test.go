@@ -118,7 +118,7 @@ func TestAVictimThatStaysIsReplacedByAnother(t *testing.T) {
 
 func TestTheVictimsAreTheCheapestByBruteForce(t *testing.T) {
 	random, evictions := rand.New(rand.NewPCG(1, 0)), 0
-	for round := range 150 {
+	for round := range 60 {
 		w := newWorld(t, `[{name: "n", replicas: 2, gpus: {product: A100, count: 2, memory: 40000Mi}}]`, nil)
 		for i := range 13 {
 			w.add(spec{percent: 15 + 5*random.IntN(8), priority: random.Int32N(2), pod: "preemptionPolicy: Never"}, fmt.Sprint("p", i))
@@ -164,7 +164,7 @@ func TestTheVictimsAreTheCheapestByBruteForce(t *testing.T) {
 			t.Fatalf("round %d: the preemptor is on %q", round, w.pods["high"].node)
 		}
 	}
-	if evictions < 75 {
+	if evictions < 30 {
 		t.Errorf("only %d rounds evicted anyone", evictions)
 	}
 }

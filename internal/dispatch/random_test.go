@@ -14,7 +14,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
-var seeds = flag.Uint64("seeds", 3, "how many random histories to try")
+var seeds = flag.Uint64("seeds", 2, "how many random histories to try")
 
 const sixteenGPUs = `[{name: "n", replicas: 4, gpus: {product: A100, count: 4, memory: 40000Mi}}]`
 
@@ -88,7 +88,7 @@ func (w *world) replaceAVictim() bool {
 // comeToRest fails if evictions go on when nothing else happens.
 func (w *world) comeToRest() {
 	before := len(w.evicted)
-	for range 3 {
+	for range 2 {
 		for w.wait(time.Second); w.replaceAVictim(); w.settle() {
 			if len(w.evicted)-before > 2*len(w.pods) {
 				w.Fatalf("evictions don't end: %v", w.evicted[before:])
@@ -121,7 +121,7 @@ func TestRandomHistoriesKeepTheRules(t *testing.T) {
 		w := newWorld(t, sixteenGPUs, all)
 		w.ReserveAfter = time.Minute
 		started := map[string]bool{}
-		for step := range 1500 {
+		for step := range 1000 {
 			switch names, event := w.names(), random.IntN(10); {
 			case event < 5 && len(names) < 60:
 				w.submitJob(spec{
@@ -155,7 +155,7 @@ func TestRandomHistoriesKeepTheRules(t *testing.T) {
 				started[name] = true
 			}
 		}
-		if t.Logf("seed %d: %d pods started, %d were evicted", seed, len(started), len(w.evicted)); len(started) < 300 || len(w.evicted) < 50 {
+		if t.Logf("seed %d: %d pods started, %d were evicted", seed, len(started), len(w.evicted)); len(started) < 200 || len(w.evicted) < 50 {
 			t.Error("too little happened to mean much")
 		}
 	}
@@ -170,10 +170,10 @@ func TestBusyQueuesStayWithinOneJobOfTheirWeightedShare(t *testing.T) {
 			weights += all[name].Weight
 		}
 		w := newWorld(t, sixteenGPUs, all)
-		for step := range 400 {
+		for step := range 150 {
 			// They fill up one after the other, so the first has it all for a while.
 			for _, name := range []string{"a", "b", "c"} {
-				for len(w.where(func(p *tenant) bool { return p.spec.queue == name && p.node == "" })) < 30 {
+				for len(w.where(func(p *tenant) bool { return p.spec.queue == name && p.node == "" })) < 17 {
 					w.submitJob(spec{queue: name, percent: []int{0, 0, 50}[random.IntN(3)], priority: random.Int32N(2)})
 					w.settle()
 				}

@@ -19,7 +19,7 @@ func (d *Dispatcher) try(j *job, only []string, now time.Time) *Outcome {
 	lifted := d.liftHolds(func(holder *job) bool { return holder == j })
 	defer func() {
 		d.restoreHolds(lifted)
-		j.owed = d.isOwed(j)
+		j.owed = d.debtTo(j)
 	}()
 
 	b, err := d.batchOf(j)

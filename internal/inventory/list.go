@@ -11,7 +11,9 @@ import (
 // List returns the items, of type T, that a client's List method gives page by page.
 func List[T any, L runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (L, error), options metav1.ListOptions) ([]*T, error) {
 	var items []*T
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) { return list(ctx, options) })
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
 	err := pages.EachListItem(ctx, options, func(item runtime.Object) error {
 		items = append(items, any(item).(*T))
 		return nil

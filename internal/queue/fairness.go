@@ -115,6 +115,21 @@ func (q *Queue) Reclaims(needed gpu.Count, from *Queue) bool {
 	return from.Spares(0, q)
 }
 
+// IsShort reports whether the queue has less than its fair share.
+func (q *Queue) IsShort() bool { return q.settled() < q.Share-slack }
+
+// Evens reports whether a queue that is short, but by less than it needs, may
+// have given of the queue from: that keeps its own share, and is further above
+// it than the other will be.
+func (q *Queue) Evens(needed, given gpu.Count, from *Queue) bool {
+	for each := q; each != nil && !each.includes(from); each = each.parent {
+		if !each.IsShort() || each.settled()+needed-each.Share >= from.staying()-from.Share {
+			return false
+		}
+	}
+	return from.Spares(given, q)
+}
+
 // Spares reports whether the queue borrows, and would still have its fair share
 // after giving that much to the queue to. That is nil for an unqueued pod.
 func (q *Queue) Spares(given gpu.Count, to *Queue) bool {

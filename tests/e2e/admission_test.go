@@ -49,7 +49,7 @@ func TestFaultsThatApplyCannotSeeBecomeEventsAndHoldUpNobody(t *testing.T) {
 		template("good", asks(capacity("memory: 1Gi"))),
 		pod("bytes", "bytes", onSimulatedNodes), pod("typo", "typo", onSimulatedNodes), pod("good", "good", onSimulatedNodes))
 	s.applyForNow(class("later", `selectors: [{cel: {expression: 'device.driver == "gpu.kerf.dev"'}}]`))
-	s.runsWith("good", "small/gpu-0=1Gi")
+	s.runsWith("good", "*/gpu-?=1Gi")
 	s.told("bytes", v1alpha1.ReasonInvalidClaim, "did you mean 4096Mi?")
 	s.told("typo", v1alpha1.ReasonInvalidClaim, "no such key: prodcutName")
 }

@@ -58,7 +58,7 @@ func TestDaemonSetsAndPodsWithANodeName(t *testing.T) {
 	s := newScene(t)
 	s.addNodes(twoNodes)
 	s.apply(template("share", asks(capacity("memory: 1Gi"))), pod("placed", "share", "nodeName: big"))
-	s.runsWith("placed", "big/gpu-0=1Gi")
+	s.runsWith("placed", "big/gpu-?=1Gi")
 	s.apply(fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: each},
 		spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: %s}}}`, podSpec("share", onSimulatedNodes)))
 	s.kubectl("wait", "daemonset/each", "--for=jsonpath={.status.numberReady}=2", "--timeout=90s")
@@ -81,7 +81,7 @@ func TestPlacedPodsCountBeforeTheyAreBound(t *testing.T) {
 	s := newScene(t)
 	s.addNodes(twoNodes)
 	// No scheduler of this name runs, so the pods stay unbound.
-	unbound := onSimulatedNodes + ", schedulerName: absent"
+	unbound := onSimulatedNodes + ", schedulerName: absent, " + prefers("small")
 	s.apply(template("share", asks(capacity("memory: 1Gi"))))
 	for _, node := range []string{"small", "big"} {
 		s.apply(pod(node, "share", unbound, "cpu: 3"))
@@ -90,7 +90,7 @@ func TestPlacedPodsCountBeforeTheyAreBound(t *testing.T) {
 	s.apply(pod("third", "share", onSimulatedNodes, "cpu: 3"))
 	s.told("third", v1alpha1.ReasonWaiting, "2 nodes: not enough cpu")
 	s.kubectl("delete", "pod", "big")
-	s.runsWith("third", "big/gpu-0=1Gi")
+	s.runsWith("third", "big/gpu-?=1Gi")
 }
 
 func TestAntiAffinityIsRespectedInABurst(t *testing.T) {
@@ -116,13 +116,13 @@ func TestAPodThatTheSchedulerRefusesIsMoved(t *testing.T) {
 	s.apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
 		spec: {storageClassName: local, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`,
 		template("share", asks(capacity("memory: 1Gi"))),
-		pod("mover", "share", onSimulatedNodes+", volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
+		pod("mover", "share", onSimulatedNodes+", "+prefers("small")+", volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"))
 	// With no volume anywhere, the scheduler leaves the allocation for Kerf to clear.
 	s.told("mover", v1alpha1.ReasonReleased, "node small: the scheduler can't bind the pod there")
 	s.apply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: on-big}, spec: {storageClassName: local, capacity: {storage: 1Gi},
 		accessModes: [ReadWriteOnce], local: {path: /data},
 		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [big]}]}]}}}}`)
-	s.runsWith("mover", "big/gpu-0=1Gi")
+	s.runsWith("mover", "big/gpu-?=1Gi")
 }
 
 func TestAPodWithAnotherGateIsLeftAlone(t *testing.T) {
@@ -150,7 +150,7 @@ func TestAnotherDriversClaimGoesWithKerfs(t *testing.T) {
 	s.addNodes(twoNodes)
 	s.addNIC("big")
 	s.apply(template("share", asks(capacity("memory: 1Gi"))), template("nic", asksNIC), pod("both", "share nic", onSimulatedNodes))
-	s.runsWith("both", "big/gpu-0=1Gi")
+	s.runsWith("both", "big/gpu-?=1Gi")
 }
 
 const asksNIC = "requests: [{name: nic, exactly: {deviceClassName: nic}}]"

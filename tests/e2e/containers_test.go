@@ -95,7 +95,7 @@ func TestCoresAreSharedBetweenPods(t *testing.T) {
 	s := newContainerScene(t)
 	shares := map[string]float64{"small": 30, "large": 70}
 	for name, cores := range shares {
-		s.apply(template(name, asks(capacity(fmt.Sprint("memory: 1Gi, cores: ", cores))), config("corePolicy: Burst")),
+		s.apply(template(name, asks(onGPU(0), capacity(fmt.Sprint("memory: 1Gi, cores: ", cores))), config("corePolicy: Burst")),
 			podOf(name, name, container("c", "{name: c}", "cuda-burn, kernel=1000, seconds=300", fmt.Sprintf("securityContext: {runAsUser: %v}", 1000+cores))))
 	}
 	for name, cores := range shares {

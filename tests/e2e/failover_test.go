@@ -175,5 +175,5 @@ func TestWhileTheControllerIsDownOnlyKerfsPodsWait(t *testing.T) {
 	s.runs("nic")
 	s.told("missed", "FailedScheduling", "only kerf-controller allocates")
 	s.must(kube.InstallKerf())
-	s.runsWith("missed", "small/gpu-0=4Gi")
+	s.runsWith("missed", "*/gpu-?=4Gi")
 }

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 
@@ -117,9 +118,11 @@ func (s scene) runs(pod string) string {
 	return strings.Join(words, " ")
 }
 
+// runsWith takes a pattern, for where the choice is Pack's: that depends on the pods of earlier tests.
 func (s scene) runsWith(pod, want string) {
 	s.t.Helper()
-	if got := s.runs(pod); got != want {
+	got := s.runs(pod)
+	if matches, _ := path.Match(want, got); !matches {
 		s.t.Fatalf("pod %s runs with %q, want %q", pod, got, want)
 	}
 }
