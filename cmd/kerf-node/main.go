@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/tools/cache"
@@ -16,6 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cdi"
 	"github.com/kerf-gpu/kerf/internal/daemon"
 	"github.com/kerf-gpu/kerf/internal/discovery"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/plugin"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
@@ -28,6 +30,10 @@ type options struct {
 	sharingConfig, devicePluginConfig, devicePluginKey, mpsMemoryDir string
 	nodeLabels                                                       bool
 	optOutNamespaces                                                 cli.StringSlice
+
+	recoverAfter   time.Duration
+	ignoredXids    cli.IntSlice
+	evictOverusers bool
 }
 
 func main() {
@@ -54,12 +60,18 @@ func main() {
 		&cli.StringFlag{Name: "mps-shm-dir", Value: "/dev/shm/kerf-mps", Usage: "the host's `folder` that the MPS daemon has as /dev/shm", Destination: &o.mpsMemoryDir},
 		&cli.BoolFlag{Name: "node-labels", Usage: "publish the labels of GPU Feature Discovery", Destination: &o.nodeLabels},
 		&cli.StringSliceFlag{Name: "limiter-opt-out-namespace", Usage: "`namespace` whose claims may set disableLimiter", Destination: &o.optOutNamespaces},
+		&cli.DurationFlag{Name: "recover-after", Value: health.DefaultRecovery, Usage: "`time` for which a fatal Xid keeps a GPU tainted", Destination: &o.recoverAfter},
+		&cli.IntSliceFlag{Name: "ignored-xid", Usage: "`number` of a further Xid that taints no GPU", Destination: &o.ignoredXids},
+		&cli.BoolFlag{Name: "evict-overusers", Usage: "delete pods that get round the limiter and stay over their memory", Destination: &o.evictOverusers},
 	}, o.run)
 }
 
 func (o *options) run(ctx context.Context, process daemon.Process) error {
 	if o.slots < 1 {
 		return errors.New("--slots must be at least 1")
+	}
+	if o.recoverAfter <= 0 {
+		return errors.New("--recover-after must be more than 0s")
 	}
 	own, ownErr := configMapName("--sharing-config", o.sharingConfig)
 	devicePlugin, devicePluginErr := configMapName("--device-plugin-config", o.devicePluginConfig)
@@ -76,7 +88,9 @@ func (o *options) run(ctx context.Context, process daemon.Process) error {
 	return plugin.Run(ctx, plugin.Config{
 		Client: process.Client, Node: o.node, Slots: o.slots, KubeletFolder: o.kubeletDir, Store: store,
 		Driver:          cdi.NVIDIA{DriverRoot: o.driverRoot, DevRoot: o.devRoot, HookPath: store.HookPath()},
-		Discover:        driver.Discover,
+		Hardware:        driver,
+		Health:          health.Rules{RecoverAfter: o.recoverAfter, IgnoredXids: o.ignoredXids.Value()},
+		EvictOverusers:  o.evictOverusers,
 		Sharing:         plugin.Sources{Own: own, DevicePlugin: devicePlugin, DevicePluginKey: o.devicePluginKey},
 		MPSMemoryFolder: o.mpsMemoryDir, NodeLabels: o.nodeLabels, LimiterOptOutNamespaces: o.optOutNamespaces.Value(),
 	}, process.Ready)

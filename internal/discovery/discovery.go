@@ -30,6 +30,10 @@ type Driver struct {
 	// Never unloaded: go-nvml binds its symbols once for the whole process.
 	library nvml.Interface
 	ready   bool
+
+	events nvml.EventSet
+	// watched has the cards whose Xids reach events, by UUID.
+	watched map[string]nvml.Device
 }
 
 func (d *Driver) start() error {

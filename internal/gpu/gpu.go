@@ -45,6 +45,8 @@ type Machine struct {
 	Model string
 	// Withheld has the UUIDs of the devices that are not on offer for now.
 	Withheld map[string]bool
+	// Taints is by the UUID of a device.
+	Taints map[string][]Taint
 }
 
 // ComputeCapability is CUDA's version number for a GPU's design.

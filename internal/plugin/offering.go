@@ -11,6 +11,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/nodelabel"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
@@ -22,6 +23,8 @@ type offering struct {
 	settings *settings
 	// A notice is given once, for as long as it holds.
 	told, notices []notice
+	// faults are those of the last review.
+	faults map[string]health.Fault
 }
 
 type notice struct{ kind, reason, message string }
@@ -44,7 +47,7 @@ func (o *offering) note(kind, reason, format string, args ...any) {
 
 // review returns the machine to publish, and whether a device is withheld for
 // something that no watch will tell of.
-func (o *offering) review(ctx context.Context, found gpu.Machine, now time.Time) (machine gpu.Machine, soonAgain bool) {
+func (o *offering) review(ctx context.Context, found gpu.Machine, faults map[string]health.Fault, now time.Time) (machine gpu.Machine, soonAgain bool) {
 	if len(found.GPUs) == 0 {
 		// The labels stay: a driver's own DaemonSet may select on them.
 		return found, false
@@ -65,6 +68,7 @@ func (o *offering) review(ctx context.Context, found gpu.Machine, now time.Time)
 			slice.NameOf(device), describe(o.inForce[device.UUID]), describe(wanted[device.UUID]))
 	}
 	machine = o.apply(found)
+	machine.Taints = o.taints(found.Devices(), faults, node)
 	needsMPS, awaitsMPS := o.arrangeMPS(machine)
 	if node != nil {
 		o.label(ctx, node, machine, needsMPS)

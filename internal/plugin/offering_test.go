@@ -17,6 +17,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
@@ -26,6 +27,7 @@ type configured struct {
 	offering   *offering
 	configMaps cache.Indexer
 	now        time.Time
+	found      map[string]health.Fault
 }
 
 // configure starts the node's offering, with these rules.
@@ -59,7 +61,7 @@ func (c *configured) wipeSlices() {
 // review returns the slices that the node would publish.
 func (c *configured) review() []*resourceapi.ResourceSlice {
 	c.now = c.now.Add(reviewDelay)
-	machine, _ := c.offering.review(c.Context(), twoGPUs, c.now)
+	machine, _ := c.offering.review(c.Context(), twoGPUs, c.found, c.now)
 	c.setMachine(machine)
 	return slice.Build("here", machine, c.Slots)
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/cdi"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/health"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
 
@@ -32,6 +33,9 @@ const (
 	upkeepInterval = 10 * time.Second
 	// How soon a change of mode takes its next step.
 	reviewDelay = time.Second
+	// How long a start waits for the driver, and a prepare that can do without it.
+	startPatience   = 30 * time.Second
+	preparePatience = 3 * time.Second
 )
 
 // Config is what the plugin runs on.
@@ -42,7 +46,8 @@ type Config struct {
 	KubeletFolder string
 	Store         *tenant.Store
 	Driver        cdi.DriverEdits
-	Discover      func(context.Context) (gpu.Machine, error)
+	Hardware      Hardware
+	Health        health.Rules
 
 	Sharing Sources
 	// MPSMemoryFolder is the host's folder that the MPS daemon has as /dev/shm.
@@ -51,6 +56,8 @@ type Config struct {
 	NodeLabels bool
 	// LimiterOptOutNamespaces are those where disableLimiter counts.
 	LimiterOptOutNamespaces []string
+	// EvictOverusers has pods deleted that stay over their memory.
+	EvictOverusers bool
 }
 
 // Folder is where the plugin keeps its socket and its store.
@@ -64,6 +71,8 @@ func Run(ctx context.Context, config Config, ready func()) error {
 	defer fail(nil)
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: config.Client.CoreV1().Events(metav1.NamespaceAll)})
+	edits := cdi.NewPatient(config.Driver, preparePatience)
+	config.Driver = edits
 	claims, err := newClaims(config, broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf-node", Host: config.Node}))
 	if err != nil {
 		return err
@@ -73,22 +82,36 @@ func Run(ctx context.Context, config Config, ready func()) error {
 	if err != nil {
 		return err
 	}
-	scanner := scanner{discover: config.Discover}
-	scanner.scan(ctx)
-	machine, _ := offering.review(ctx, scanner.machine, time.Now())
+	scanner, scanned := newScanner(ctx, config), make(signal, 1)
+	go scanner.run(ctx, scanned.send)
+	select {
+	case <-scanned:
+	case <-ctx.Done():
+		return nil
+	case <-time.After(startPatience):
+		klog.FromContext(ctx).Info("The NVIDIA driver does not answer; no GPUs are offered until it does")
+	}
+	review := func() (gpu.Machine, bool) {
+		found, record := scanner.latest()
+		return offering.review(ctx, found, record.Faults(time.Now()), time.Now())
+	}
+	machine, _ := review()
 	claims.setMachine(machine)
 	claims.upkeep(ctx, time.Now())
+	edits.Learn(machine.Devices())
+	if err := startMeter(ctx, claims, scanner); err != nil {
+		return err
+	}
 
 	if err := os.MkdirAll(Folder(config.KubeletFolder), 0o700); err != nil {
 		return err
 	}
-	helper, err := kubeletplugin.Start(ctx, &driver{claims, freed, fail},
+	helper, err := kubeletplugin.Start(ctx, &driver{claims, scanner, freed, fail},
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(config.Client),
 		kubeletplugin.NodeName(config.Node),
 		kubeletplugin.RegistrarDirectoryPath(filepath.Join(config.KubeletFolder, "plugins_registry")),
 		kubeletplugin.PluginDataDirectoryPath(Folder(config.KubeletFolder)),
-		kubeletplugin.HealthService(false),
 	)
 	if err != nil {
 		return fmt.Errorf("serving the kubelet under %s: %w", config.KubeletFolder, err)
@@ -109,16 +132,17 @@ func Run(ctx context.Context, config Config, ready func()) error {
 			}
 			return nil
 		case now := <-ticks:
-			scanner.scan(ctx)
 			claims.upkeep(ctx, now)
+			edits.Learn(machine.Devices())
 		case <-freed:
 			// The allocation outlasts the call by a moment.
 			again = time.After(reviewDelay)
 			continue
 		case <-changed:
+		case <-scanned:
 		case <-again:
 		}
-		next, soonAgain := offering.review(ctx, scanner.machine, time.Now())
+		next, soonAgain := review()
 		if soonAgain {
 			again = time.After(reviewDelay)
 		}
@@ -140,42 +164,22 @@ func (s signal) send() {
 	}
 }
 
-// scanner looks for GPUs again and again: a driver may be installed later.
-type scanner struct {
-	discover  func(context.Context) (gpu.Machine, error)
-	machine   gpu.Machine
-	lastFault string
-}
-
-// scan lets the last GPUs stand after a failure.
-func (s *scanner) scan(ctx context.Context) {
-	machine, err := s.discover(ctx)
-	if err != nil {
-		if err.Error() != s.lastFault {
-			klog.FromContext(ctx).Info("Found no GPUs, and will keep looking", "reason", err)
-		}
-		s.lastFault = err.Error()
-		return
-	}
-	if s.lastFault = ""; !reflect.DeepEqual(machine, s.machine) {
-		klog.FromContext(ctx).Info("Found GPUs", "count", len(machine.GPUs), "driver", machine.DriverVersion)
-		s.machine = machine
-	}
-}
-
 var errFatal = errors.New("can't serve the kubelet")
 
 // driver answers the kubelet.
 type driver struct {
-	claims *claims
-	freed  signal
-	fail   context.CancelCauseFunc
+	claims  *claims
+	scanner *scanner
+	freed   signal
+	fail    context.CancelCauseFunc
 }
 
 func (d *driver) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	results := map[types.UID]kubeletplugin.PrepareResult{}
 	for _, claim := range claims {
+		start := time.Now()
 		devices, err := d.claims.prepare(ctx, claim)
+		prepareSeconds.Observe(time.Since(start).Seconds())
 		results[claim.UID] = kubeletplugin.PrepareResult{Devices: devices, Err: err}
 	}
 	return results, nil
@@ -195,8 +199,4 @@ func (d *driver) HandleError(ctx context.Context, err error, message string) {
 	if !errors.Is(err, kubeletplugin.ErrRecoverable) {
 		d.fail(fmt.Errorf("%w: %s: %w", errFatal, message, err))
 	}
-}
-
-func (d *driver) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
-	return kubeletplugin.ErrHealthNotSupported
 }

@@ -60,6 +60,16 @@ func (c *claims) setMachine(machine gpu.Machine) {
 	c.devices = machine.Devices()
 }
 
+// records may be read without the mutex: a record is replaced, and never changed.
+func (c *claims) records() (all []*tenant.Claim) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, claim := range c.prepared {
+		all = append(all, claim.Claim)
+	}
+	return all
+}
+
 func (c *claims) prepare(ctx context.Context, claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/dynamic-resource-allocation/resourceslice"
 	"k8s.io/klog/v2"
@@ -20,18 +23,25 @@ type Publisher struct {
 	node       string
 	slots      int64
 	controller *resourceslice.Controller
+
+	mutex   sync.Mutex
+	machine gpu.Machine
+	// taintsDropped says that the cluster has no device taints.
+	taintsDropped bool
 }
 
 // StartPublisher publishes a machine's GPUs until Stop is called.
 func StartPublisher(ctx context.Context, client kubernetes.Interface, node string, slots int64, machine gpu.Machine) (*Publisher, error) {
-	p := &Publisher{node: node, slots: slots}
+	p := &Publisher{node: node, slots: slots, machine: machine}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	var err error
 	p.controller, err = resourceslice.StartController(ctx, resourceslice.Options{
 		DriverName:   v1alpha1.DriverName,
 		KubeClient:   client,
 		Owner:        &resourceslice.Owner{APIVersion: "v1", Kind: "Node", Name: node},
-		Resources:    p.resources(machine),
-		ErrorHandler: logPublishingError,
+		Resources:    p.resources(),
+		ErrorHandler: p.handleError,
 		// A restarting kubelet wipes the slices. The default leaves them out for 30 s.
 		SyncDelay: new(2 * time.Second),
 	})
@@ -42,14 +52,22 @@ func StartPublisher(ctx context.Context, client kubernetes.Interface, node strin
 }
 
 // Update publishes the GPUs as they are now.
-func (p *Publisher) Update(machine gpu.Machine) { p.controller.Update(p.resources(machine)) }
+func (p *Publisher) Update(machine gpu.Machine) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.machine = machine
+	p.controller.Update(p.resources())
+}
 
 // Stop leaves the slices in place, so that a restart disturbs nobody.
 func (p *Publisher) Stop() { p.controller.Stop() }
 
-func (p *Publisher) resources(machine gpu.Machine) *resourceslice.DriverResources {
+func (p *Publisher) resources() *resourceslice.DriverResources {
 	var pool resourceslice.Pool
-	for _, built := range slice.Build(p.node, machine, p.slots) {
+	for _, built := range slice.Build(p.node, p.machine, p.slots) {
+		if p.taintsDropped {
+			built.Spec.Devices = slices.DeleteFunc(built.Spec.Devices, func(device resourceapi.Device) bool { return len(device.Taints) > 0 })
+		}
 		pool.Slices = append(pool.Slices, resourceslice.Slice{Devices: built.Spec.Devices})
 	}
 	if len(pool.Slices) == 0 {
@@ -58,11 +76,26 @@ func (p *Publisher) resources(machine gpu.Machine) *resourceslice.DriverResource
 	return &resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{p.node: pool}}
 }
 
-func logPublishingError(ctx context.Context, err error, message string) {
-	if _, dropped := errors.AsType[*resourceslice.DroppedFieldsError](err); dropped {
+func (p *Publisher) handleError(ctx context.Context, err error, message string) {
+	if dropped, is := errors.AsType[*resourceslice.DroppedFieldsError](err); is {
+		features := dropped.DisabledFeatures()
+		if slices.Contains(features, "DRADeviceTaints") {
+			klog.FromContext(ctx).Info("The cluster has no device taints, so unhealthy and cordoned GPUs are left out of the slices")
+			go p.withholdTainted()
+			if len(features) == 1 {
+				return
+			}
+		}
 		message = "GPUs can't be shared: turn on the DRAConsumableCapacity feature gate in the API server, the scheduler and the kubelet"
 	}
 	if ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, message)
 	}
+}
+
+func (p *Publisher) withholdTainted() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.taintsDropped = true
+	p.controller.Update(p.resources())
 }

@@ -29,9 +29,7 @@ func (c *claims) shareOf(claim *resourceapi.ResourceClaim, result resourceapi.De
 		ID: id, GPU: device.UUID, MemoryMi: amount.MemoryMi, Cores: amount.Cores, Slots: amount.Slots,
 		CorePolicy: string(cmp.Or(config.CorePolicy, v1alpha1.CorePolicyCap)),
 		Priority:   ptr.Deref(config.Priority, v1alpha1.DefaultPriority),
-	}
-	if device.IsInstance() {
-		share.Instance = tenant.Instance{Parent: device.Card.UUID, Profile: device.Profile, GPUInstance: device.GPUInstance, ComputeInstance: device.ComputeInstance}
+		Instance:   tenant.InstanceOf(device),
 	}
 	if ptr.Deref(result.AdminAccess, false) {
 		return share, nil

@@ -84,10 +84,18 @@ func devices(machine gpu.Machine, slots int64) []resourceapi.Device {
 				AllowMultipleAllocations: ptr.To(true),
 				Attributes:               all,
 				Capacity:                 capacities(sharing.Offer(device.MemoryMi)),
+				Taints:                   taints(machine.Taints[device.UUID]),
 			})
 		}
 	}
 	return devices
+}
+
+func taints(all []gpu.Taint) (published []resourceapi.DeviceTaint) {
+	for _, taint := range all {
+		published = append(published, resourceapi.DeviceTaint{Key: taint.Key, Value: taint.Value, Effect: resourceapi.DeviceTaintEffectNoSchedule})
+	}
+	return published
 }
 
 func addCard(all attributes, card gpu.GPU) {

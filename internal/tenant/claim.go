@@ -59,6 +59,14 @@ type Instance struct {
 	ComputeInstance int    `json:"computeInstance"`
 }
 
+// InstanceOf is zero for a whole card.
+func InstanceOf(device gpu.Device) Instance {
+	if !device.IsInstance() {
+		return Instance{}
+	}
+	return Instance{Parent: device.Card.UUID, Profile: device.Profile, GPUInstance: device.GPUInstance, ComputeInstance: device.ComputeInstance}
+}
+
 // UnderMPS reports whether the share's processes are clients of MPS.
 func (s Share) UnderMPS() bool { return s.Terms.Mode == v1alpha1.SharingModeMPS }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/fnv"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ const (
 	stateHeaderSize = 64
 	stateSize       = stateHeaderSize + 65536
 	stateMode       = 0o666
+	stateCounters   = stateHeaderSize + 40
 )
 
 // stateHead is the start of a state file, up to and with the key of its GPU.
@@ -28,15 +30,16 @@ func stateHead(gpu string) []byte {
 }
 
 // ensureState makes the file in which a share's processes count their memory.
-// They may have it mapped, so one that exists is only lengthened, and only its
-// head rewritten. The limiter itself clears slots that nobody owns.
+// They may have it mapped, so one that exists is only brought back to its size,
+// and only its head rewritten. The limiter itself clears slots that nobody owns.
 func ensureState(path, gpu string) error {
 	head := stateHead(gpu)
 	if !isRegular(path) {
 		// Written in full: a hole on a full disk would be a SIGBUS in the tenant.
 		return ensureReplaced(path, append(head, make([]byte, stateSize-len(head))...), stateMode)
 	}
-	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
+	// A lease that the tenant took on the file would block a plain open.
+	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
@@ -48,7 +51,7 @@ func repairState(file *os.File, head []byte) error {
 	if err == nil && info.Mode() != stateMode {
 		err = file.Chmod(stateMode)
 	}
-	if err == nil && info.Size() < stateSize {
+	if err == nil && info.Size() != stateSize {
 		err = file.Truncate(stateSize)
 	}
 	if err != nil {
@@ -62,9 +65,33 @@ func repairState(file *os.File, head []byte) error {
 	return err
 }
 
+// Counters are what the limiter has counted for a share. The tenant can write
+// any numbers there, so they serve only its own metrics.
+type Counters struct{ Refusals, ThrottledNanoseconds uint64 }
+
+// Plus adds two shares' counters.
+func (c Counters) Plus(other Counters) Counters {
+	return Counters{c.Refusals + other.Refusals, c.ThrottledNanoseconds + other.ThrottledNanoseconds}
+}
+
+// Counters are zero if the share's state can't be read.
+func (s *Store) Counters(claim, share string) (counters Counters) {
+	file, err := openState(s.StatePath(claim, share))
+	if err != nil {
+		return counters
+	}
+	defer file.Close()
+	_ = binary.Read(io.NewSectionReader(file, stateCounters, stateSize), binary.LittleEndian, &counters)
+	return counters
+}
+
+func openState(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+}
+
 // stateLocked reports whether a living process uses a state file.
 func stateLocked(path string) bool {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	file, err := openState(path)
 	if err != nil {
 		return false
 	}

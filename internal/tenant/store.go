@@ -83,6 +83,15 @@ func (s *Store) GPUFolder(uuid string) string { return filepath.Join(s.folder, "
 // MPS is the folder of the MPS control daemon.
 func (s *Store) MPS() mps.Folder { return mps.Folder(filepath.Join(s.folder, "mps")) }
 
+// SaveHealth keeps the record of the GPUs' faults for LoadHealth.
+func (s *Store) SaveHealth(content []byte) error {
+	return ensureReplaced(s.healthPath(), content, 0o600)
+}
+
+// LoadHealth returns what SaveHealth was last given.
+func (s *Store) LoadHealth() ([]byte, error) { return os.ReadFile(s.healthPath()) }
+
+func (s *Store) healthPath() string            { return filepath.Join(s.folder, "health.json") }
 func (s *Store) claimFolder(uid string) string { return filepath.Join(s.folder, "claims", uid) }
 func (s *Store) recordPath(uid string) string  { return filepath.Join(s.claimFolder(uid), "claim.json") }
 func (s *Store) specPath(uid string) string {

@@ -37,9 +37,12 @@ func (f Faults) DoubleBitError(index int) error { return write(f.pathFor(index, 
 // FallOffBus makes a GPU unreachable, until Reset.
 func (f Faults) FallOffBus(index int) error { return write(f.pathFor(index, "lost"), nil, 0o644) }
 
+// DemandReset has the driver say that a GPU needs a reset, until Reset.
+func (f Faults) DemandReset(index int) error { return write(f.pathFor(index, "reset"), nil, 0o644) }
+
 // Reset mends a GPU.
 func (f Faults) Reset(index int) error {
-	return errors.Join(os.RemoveAll(f.pathFor(index, "ecc")), os.RemoveAll(f.pathFor(index, "lost")))
+	return errors.Join(os.RemoveAll(f.pathFor(index, "ecc")), os.RemoveAll(f.pathFor(index, "lost")), os.RemoveAll(f.pathFor(index, "reset")))
 }
 
 // Hang blocks every NVML call, until Resume.

@@ -49,6 +49,30 @@ mps:
 # The namespaces whose pods may switch the limiter off.
 limiterOptOutNamespaces: []
 
+# Deletes a pod that gets round the limiter and stays over its memory. Either way
+# it gets an event, and shows in kerf_claim_limit_exceeded.
+evictOverusers: false
+
+health:
+  # How long a fatal Xid keeps a GPU tainted.
+  recoverAfter: 5m
+  # Xids that taint no GPU, beyond those that applications cause.
+  ignoredXids: []
+
+# See docs/monitoring.md. The first two need the Prometheus Operator. The labels
+# are those by which your Prometheus or Grafana finds the object.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 # Turns the GPU requests of other tools into Kerf claims. It needs the controller.
 translation:
   enabled: true

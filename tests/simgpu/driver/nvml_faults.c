@@ -38,6 +38,24 @@ EXPORT int nvmlDeviceGetTotalEccErrors(device_t device, int type, int counter, u
     return SUCCESS;
 }
 
+struct field {
+    unsigned id, scope;
+    long long time, latency;
+    unsigned type, result;
+    unsigned long long value;
+};
+
+EXPORT int nvmlDeviceGetFieldValues(device_t device, int count, struct field *fields) {
+    enum { RECOVERY_ACTION = 230, UNSIGNED_INT = 1 };
+    OPTIONAL(device && fields);
+    for (struct field *field = fields; field < fields + count; field++) {
+        field->type = UNSIGNED_INT;
+        field->result = field->id == RECOVERY_ACTION ? SUCCESS : NOT_SUPPORTED;
+        field->value = has_fault(device, "reset");
+    }
+    return SUCCESS;
+}
+
 // How far each GPU's list of Xids has been delivered.
 struct event_set {
     device_t devices[MAX_GPUS];

@@ -11,8 +11,8 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  # To rebuild lost records from the claims of the node's pods.
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # To rebuild lost records from the claims of the node's pods, and to tell whose a process is.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch{{ if .Values.evictOverusers }}, delete{{ end }}]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -31,7 +31,7 @@ spec:
       expression: '(request.operation == "DELETE" ? oldObject : object).spec'
   validations:
     - expression: >-
-        variables.spec.driver == "gpu.kerf.dev" &&
+        variables.spec.driver == "gpu.kerf.dev" && variables.spec.pool.name == variables.spec.?nodeName.orValue("") &&
         variables.spec.?nodeName.orValue("") in request.userInfo.extra[?"authentication.kubernetes.io/node-name"].orValue([])
       message: kerf-node may write only the gpu.kerf.dev slices of its own node
       reason: Forbidden
@@ -69,3 +69,48 @@ spec:
       reason: Forbidden
 ---
 {{ include "kerf.binding" (list . "kerf-own-labels") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kerf-own-events
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  matchConstraints:
+    matchPolicy: Exact
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [events], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: from-kerf-node
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-node"
+  validations:
+    - expression: >-
+        (request.operation == "UPDATE" ? [object, oldObject] : [object]).all(event,
+          event.?source.?component.orValue("") == "kerf-node" &&
+          event.?source.?host.orValue("") in request.userInfo.extra[?"authentication.kubernetes.io/node-name"].orValue([]) &&
+          (event.involvedObject.?kind.orValue("") == "Pod" || event.involvedObject.?name.orValue("") == event.source.host))
+      message: kerf-node may write only the events of its own node
+      reason: Forbidden
+---
+{{ include "kerf.binding" (list . "kerf-own-events") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kerf-own-pods
+  {{- include "kerf.labels" . | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+  matchConditions:
+    - name: from-kerf-node
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:kerf-node"
+  validations:
+    - expression: >-
+        oldObject.spec.?nodeName.orValue("") in request.userInfo.extra[?"authentication.kubernetes.io/node-name"].orValue([]) &&
+        (has(oldObject.spec.resourceClaims) || has(oldObject.status.extendedResourceClaimStatus))
+      message: kerf-node may delete only pods with claims on its own node
+      reason: Forbidden
+---
+{{ include "kerf.binding" (list . "kerf-own-pods") }}

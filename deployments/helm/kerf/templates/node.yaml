@@ -17,6 +17,8 @@ spec:
         {{- include "kerf.selector" "node" | nindent 8 }}
     spec:
       serviceAccountName: kerf-node
+      # NVML names the GPUs' processes by their PIDs on the host.
+      hostPID: true
       {{- include "kerf.scheduling" (list . .Values.node) | nindent 6 }}
       containers:
         - name: node
@@ -41,6 +43,11 @@ spec:
             {{- range .Values.limiterOptOutNamespaces }}
             - --limiter-opt-out-namespace={{ . }}
             {{- end }}
+            - --recover-after={{ (.Values.health).recoverAfter | default "5m" }}
+            {{- range (.Values.health).ignoredXids }}
+            - --ignored-xid={{ . }}
+            {{- end }}
+            - --evict-overusers={{ .Values.evictOverusers | default false }}
             - --verbosity={{ .Values.verbosity | default 0 }}
           env:
             - name: NODE_NAME
