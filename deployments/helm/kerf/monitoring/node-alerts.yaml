@@ -1,0 +1,38 @@
+- name: kerf-node
+  rules:
+    - alert: KerfNodeDown
+      expr: up{job="kerf-node-metrics"} == 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: "{{ $labels.pod }} does not answer, so no pod with a GPU can start on its node."
+    - alert: KerfGPUUnhealthy
+      expr: kerf_gpu_healthy == 0
+      for: 1m
+      labels: {severity: critical}
+      annotations:
+        summary: "{{ $labels.gpu }} of {{ $labels.node }} takes no new claims. The node's events say why."
+    - alert: KerfLimitExceeded
+      expr: kerf_claim_limit_exceeded == 1
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: "{{ $labels.namespace }}/{{ $labels.pod }} has got round the limiter on {{ $labels.gpu }} of {{ $labels.node }}."
+    - alert: KerfGPUUsedWithoutClaim
+      expr: kerf_gpu_memory_unclaimed_bytes > 1024 * 1024 * 1024
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: "Processes with no claim hold {{ $value | humanize1024 }}B on {{ $labels.gpu }} of {{ $labels.node }}."
+    - alert: KerfAllocationsRefused
+      expr: rate(kerf_claim_refused_allocations_total[5m]) > 0
+      for: 15m
+      labels: {severity: info}
+      annotations:
+        summary: "{{ $labels.namespace }}/{{ $labels.pod }} keeps running out of its GPU memory."
+    - alert: KerfPrepareSlow
+      expr: histogram_quantile(0.99, sum by (instance, le) (rate(kerf_prepare_duration_seconds_bucket[10m]))) > 10
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: "kerf-node at {{ $labels.instance }} takes {{ $value | humanizeDuration }} to prepare a claim."
