@@ -25,6 +25,9 @@ type GPUConfig struct {
 	// DisableLimiter books the share but doesn't hold the tenant to it. It
 	// counts only in the namespaces where the administrator allows it.
 	DisableLimiter *bool `json:"disableLimiter,omitempty"`
+	// Ceiling, in a DeviceClass, makes its MemoryPercent, CorePolicy, Priority and
+	// DisableLimiter the most that a claim can have, and not only defaults.
+	Ceiling *bool `json:"ceiling,omitempty"`
 }
 
 // The range of Priority, which is HAMi's and longer.

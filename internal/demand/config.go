@@ -17,7 +17,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 )
 
-var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "nodePolicy", "corePolicy", "priority", "disableLimiter"}
+var configFields = []string{"apiVersion", "kind", "memoryPercent", "minLink", "policy", "nodePolicy", "corePolicy", "priority", "disableLimiter", "ceiling"}
 
 func isKerfConfig(config resourceapi.DeviceConfiguration) bool {
 	return config.Opaque != nil && config.Opaque.Driver == v1alpha1.DriverName
@@ -77,11 +77,9 @@ func setField(config *v1alpha1.GPUConfig, name string, value any) (err error) {
 		}
 		config.Priority = new(int64(priority))
 	case "disableLimiter":
-		disable, isBool := value.(bool)
-		if !isBool {
-			return fmt.Errorf("%s is not valid; write true or false, without quotes", show(value))
-		}
-		config.DisableLimiter = &disable
+		config.DisableLimiter, err = boolean(value)
+	case "ceiling":
+		config.Ceiling, err = boolean(value)
 	case "minLink":
 		config.MinLink, _ = value.(string)
 		if _, ok := gpu.ParseLink(config.MinLink); !ok {
@@ -93,6 +91,14 @@ func setField(config *v1alpha1.GPUConfig, name string, value any) (err error) {
 		return fmt.Errorf("GPUConfig has no such field; %s", suggest(name, configFields[2:]))
 	}
 	return err
+}
+
+func boolean(value any) (*bool, error) {
+	set, isBool := value.(bool)
+	if !isBool {
+		return nil, fmt.Errorf("%s is not valid; write true or false, without quotes", show(value))
+	}
+	return &set, nil
 }
 
 func oneOf[T ~string](value any, allowed []T) (T, error) {
@@ -130,6 +136,7 @@ func overlay(base, over v1alpha1.GPUConfig) v1alpha1.GPUConfig {
 		CorePolicy:     cmp.Or(over.CorePolicy, base.CorePolicy),
 		Priority:       cmp.Or(over.Priority, base.Priority),
 		DisableLimiter: cmp.Or(over.DisableLimiter, base.DisableLimiter),
+		Ceiling:        cmp.Or(over.Ceiling, base.Ceiling),
 	}
 }
 
@@ -172,5 +179,5 @@ func AllocatedConfig(allocation *resourceapi.AllocationResult, request string) (
 			fromClaim = overlay(fromClaim, config)
 		}
 	}
-	return overlay(fromClass, fromClaim), nil
+	return overlay(fromClass, fromClaim), checkCeiling(fromClass, fromClaim, false)
 }

@@ -184,6 +184,7 @@ func (r *reader) configure(option *Option) error {
 	if err != nil {
 		return fmt.Errorf("DeviceClass %q: %w", option.class.Name, err)
 	}
+	var fromClaim v1alpha1.GPUConfig
 	for i, own := range r.configs {
 		if !appliesTo(r.spec.Config[i].Requests, option.Name) {
 			continue
@@ -192,8 +193,12 @@ func (r *reader) configure(option *Option) error {
 			return fmt.Errorf("%s.config[%d].opaque.parameters.memoryPercent: request %q also sets capacity.requests.memory; remove one of the two",
 				r.path, i, option.Name)
 		}
-		config = overlay(config, own)
+		fromClaim = overlay(fromClaim, own)
 	}
+	if err := checkCeiling(config, fromClaim, option.Amount.MemoryMi > 0); err != nil {
+		return fmt.Errorf("%s, of DeviceClass %q: %w", option.path, option.class.Name, err)
+	}
+	config = overlay(config, fromClaim)
 	if option.Amount.MemoryMi == 0 {
 		option.Amount.MemoryPercent = ptr.Deref(config.MemoryPercent, 0)
 	}

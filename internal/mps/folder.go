@@ -21,6 +21,7 @@ const (
 const (
 	requestedFile = "requested"
 	servedFile    = "served"
+	listHeading   = "version=1\n"
 )
 
 // Folder is where kerf-node and the daemon meet.
@@ -81,12 +82,15 @@ func (f Folder) locked() bool {
 
 func (f Folder) read(name string) []string {
 	text, _ := os.ReadFile(filepath.Join(string(f), name))
-	return strings.Fields(string(text))
+	if list, known := strings.CutPrefix(string(text), listHeading); known {
+		return strings.Fields(list)
+	}
+	return nil
 }
 
 func (f Folder) write(name string, uuids []string) error {
 	path := filepath.Join(string(f), name)
-	if err := errors.Join(os.MkdirAll(f.Pipes(), 0o755), os.WriteFile(path+".partial", []byte(strings.Join(uuids, "\n")+"\n"), 0o644)); err != nil {
+	if err := errors.Join(os.MkdirAll(f.Pipes(), 0o755), os.WriteFile(path+".partial", []byte(listHeading+strings.Join(uuids, "\n")+"\n"), 0o644)); err != nil {
 		return err
 	}
 	return os.Rename(path+".partial", path)
