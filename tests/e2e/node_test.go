@@ -73,10 +73,14 @@ func (s scene) statesOnGPU(index int) []string {
 // These share one installation, because changing the chart's values is slow.
 func TestKerfNodeWatchesItsGPUs(t *testing.T) {
 	newContainerScene(t).reinstall("health.recoverAfter=4s", "evictOverusers=true")
-	for name, test := range map[string]func(scene){
-		"faults and cordons": testFaultsAndCordons, "a hanging NVML": testHangingNVML, "overuse": testOveruse, "own objects": testOwnObjects,
-	} {
-		t.Run(name, func(t *testing.T) { test(newScene(t)) })
+	t.Run("a hanging NVML", func(t *testing.T) { testHangingNVML(newScene(t)) })
+	// Each of these keeps to GPUs of its own.
+	for name, test := range map[string]func(scene){"faults and cordons": testFaultsAndCordons, "overuse": testOveruse, "own objects": testOwnObjects} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			t.Parallel()
+			test(s)
+		})
 	}
 }
 
@@ -145,7 +149,7 @@ func testOveruse(s scene) {
 
 func testOwnObjects(s scene) {
 	own := s.Node.Object.Name
-	s.apply(template("t", asks(capacity("memory: 1Gi"))), pod("tenant", "t", "nodeName: "+own), pod("plain", "", "nodeName: "+own))
+	s.apply(template("t", asks(onGPU(6), capacity("memory: 1Gi"))), pod("tenant", "t", "nodeName: "+own), pod("plain", "", "nodeName: "+own))
 	event := func(host, kind, name string) string {
 		return fmt.Sprintf("{apiVersion: v1, kind: Event, metadata: {name: e, namespace: default}, source: {component: kerf-node, host: %s}, involvedObject: {kind: %s, name: %s}}", host, kind, name)
 	}
