@@ -28,7 +28,7 @@ build: $(PROGRAMS) bin/libkerf.so bin/nvidia-cdi-hook
 image: bin/kerf-image.tar
 
 # KEEP=1 leaves the cluster running, until demo-stop.
-demo: bin/demo
+demo: bin/demo bin/kubectl-kerf
 	@bin/demo $(if $(filter-out 0,$(KEEP)),keep,run)
 
 demo-stop: bin/demo

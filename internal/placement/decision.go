@@ -80,13 +80,18 @@ func (g *Grant) Allocation(now metav1.Time) *resourceapi.AllocationResult {
 		results[i].ShareID = new(uuid.NewUUID())
 	}
 	return &resourceapi.AllocationResult{
-		Devices: resourceapi.DeviceAllocationResult{Results: results, Config: g.config},
-		NodeSelector: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{g.node}}},
-		}}},
+		Devices:      resourceapi.DeviceAllocationResult{Results: results, Config: g.config},
+		NodeSelector: OnNode(g.node),
 		// Without it the scheduler tries to add one, which the API server refuses.
 		AllocationTimestamp: &now,
 	}
+}
+
+// OnNode selects one node.
+func OnNode(name string) *corev1.NodeSelector {
+	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchFields: []corev1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{name}}},
+	}}}
 }
 
 // Describe words the GPUs of an allocation, like "gpu-3 (10Gi and 30 cores)".

@@ -7,8 +7,6 @@ import (
 
 const onSimulatedNodes = `nodeSelector: {sim: "yes"}`
 
-func onNode(name string) string { return "nodeSelector: {kubernetes.io/hostname: " + name + "}" }
-
 func prefers(node string) string {
 	return "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, " +
 		"preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + node + "]}]}}]}}"

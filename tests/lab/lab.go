@@ -37,6 +37,12 @@ var Steps = []Step{
 	{"Several GPUs, chosen by selector and constraint", twoGPUs},
 	{"A Deployment takes its size from a DeviceClass", deviceClass},
 	{"A pod that fits nowhere waits, says why, and starts when there is room", waiting},
+	{"Links choose the GPUs, and an annotation overrides them", scoredLinks},
+	{"On a mixed fleet, selectors choose and firstAvailable falls back", onMixedFleet(fallbacks)},
+	{"Queues hold their limits, lend idle GPUs and get them back", onMixedFleet(ownQueues)},
+	{"So do Volcano's Queue objects", onMixedFleet(volcanoQueues)},
+	{"A gang of two starts together or not at all", onMixedFleet(gangOfTwo)},
+	{"A half GPU of high priority evicts one low half, not both", onMixedFleet(preemption)},
 }
 
 // Start boots the lab's cluster, without Kerf.

@@ -1,0 +1,83 @@
+package lab
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/tests/checkout"
+)
+
+// kerf runs `kubectl kerf`.
+func (b bench) kerf(args ...string) ([]byte, error) {
+	config, err := b.Kubectl("config", "view", "--raw")
+	folder, tempErr := os.MkdirTemp("", "kubeconfig")
+	if err = errors.Join(err, tempErr); err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	if err := os.WriteFile(filepath.Join(folder, "config"), []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	b.say("$ kubectl kerf %s", strings.Join(args, " "))
+	command := exec.Command(checkout.Path("bin/kubectl-kerf"), args...)
+	command.Env, command.Stderr = []string{"KUBECONFIG=" + filepath.Join(folder, "config")}, os.Stderr
+	return command.Output()
+}
+
+// weakenLastGPU scores every pair 50, but those of the last GPU 5.
+func (b bench) weakenLastGPU(node string) error {
+	printed, err := b.kerf("topo", node, "-o", "json")
+	var rows []v1alpha1.LinkScores
+	if err = errors.Join(err, json.Unmarshal(printed, &rows)); err != nil {
+		return err
+	}
+	weak := rows[len(rows)-1].UUID
+	for _, row := range rows {
+		for peer := range row.Score {
+			if row.Score[peer] = 50; peer == weak || row.UUID == weak {
+				row.Score[peer] = 5
+			}
+		}
+	}
+	edited, _ := json.Marshal(rows)
+	b.say("$ kubectl annotate node %s %s=...   # every pair 50, but GPU 7's 5", node, v1alpha1.AnnotationLinkScores)
+	_, err = b.Kubectl("annotate", "--overwrite", "node", node, v1alpha1.AnnotationLinkScores+"="+string(edited))
+	return err
+}
+
+func scoredLinks(b bench) (err error) {
+	node := b.Node.Object.Name
+	b.say("$ helm upgrade kerf deployments/helm/kerf --set defaultPolicy=Topology")
+	defer func() {
+		_, unannotated := b.Kubectl("annotate", "node", node, v1alpha1.AnnotationLinkScores+"-")
+		err = errors.Join(err, unannotated, b.InstallKerf())
+	}()
+	if err := errors.Join(b.InstallKerf("defaultPolicy=Topology"), b.weakenLastGPU(node), b.apply("topology.yaml")); err != nil {
+		return err
+	}
+	two, twoErr := b.expect("two-gpus", 2, memory(40960))
+	one, oneErr := b.expect("one-gpu", 1, memory(40960))
+	if err := errors.Join(twoErr, oneErr); err != nil {
+		return err
+	}
+	if two[0].Device == "gpu-7" || two[1].Device == "gpu-7" || one[0].Device != "gpu-7" {
+		return fmt.Errorf("two-gpus holds %+v and one-gpu %+v, but only one-gpu should have gpu-7", two, one)
+	}
+	return errors.Join(
+		b.showEvent("two-gpus", v1alpha1.ReasonAllocated, "scores 50 by "+v1alpha1.AnnotationLinkScores),
+		b.showEvent("one-gpu", v1alpha1.ReasonAllocated, "the worst-linked GPU with room there (mean score 5 "))
+}
+
+func (b bench) showEvent(object, reason, text string) error {
+	message, err := b.Event(object, reason, text)
+	if err == nil {
+		b.say("%s, event %s: %s", object, reason, message)
+	}
+	return err
+}
