@@ -23,6 +23,12 @@ import (
 
 // A process can load only one NVML, so each discovery gets a process.
 func TestMain(m *testing.M) {
+	if root := os.Getenv("PROBE_UNDER"); root != "" {
+		if err := probe(root); err != nil {
+			fmt.Print(err)
+		}
+		return
+	}
 	root := os.Getenv("DISCOVER_UNDER")
 	if root == "" {
 		os.Exit(m.Run())

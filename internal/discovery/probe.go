@@ -22,8 +22,9 @@ func (d *Driver) Probe(machine gpu.Machine) map[string]gpu.Reading {
 	}
 	xids := d.newXids()
 	for _, card := range machine.GPUs {
-		handle, result := d.library.DeviceGetHandleByUUID(card.UUID)
-		reading := gpu.Reading{Lost: result != nvml.SUCCESS}
+		// A search by UUID may fail because another card is lost.
+		handle, result := d.library.DeviceGetHandleByIndex(card.Index)
+		reading := gpu.Reading{Lost: result != nvml.SUCCESS || optional(handle.GetUUID()) != card.UUID}
 		var processes []nvml.ProcessInfo
 		if !reading.Lost {
 			reading, processes = d.probeCard(handle)

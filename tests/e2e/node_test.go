@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/plugin"
+	"github.com/kerf-gpu/kerf/internal/slice"
 	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/cluster"
 	"github.com/kerf-gpu/kerf/tests/simgpu"
@@ -37,31 +37,39 @@ func (s scene) nodeMetric(pattern string) {
 	s.printsEventually("(?m)^"+pattern+"$", "get", "--raw", "/api/v1/namespaces/"+cluster.KerfNamespace+"/pods/"+name+":8081/proxy/metrics")
 }
 
-// taintsAre waits until the cluster's devices have these, like "gpu-0:kerf.dev/unhealthy=ecc".
-func (s scene) taintsAre(want ...string) {
+// hasDeviceTaints tries one, since the gate may be off.
+func (s scene) hasDeviceTaints() bool {
+	output, err := s.Run(asYAML(`{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: s}, spec: {driver: a.example, allNodes: true,
+  pool: {name: p, resourceSliceCount: 1}, devices: [{name: d, taints: [{key: k, effect: NoSchedule}]}]}}`), "kubectl", "create", "--dry-run=server", "-o=yaml", "-f", "-")
+	s.must(err)
+	return strings.Contains(output, "NoSchedule")
+}
+
+// taintsAre waits until the node's GPUs have these, like "gpu-0:kerf.dev/unhealthy=ecc".
+// In a cluster without device taints, those GPUs must be missing.
+func (s scene) taintsAre(taints ...string) {
 	s.t.Helper()
-	s.eventually(func() error {
-		published, err := s.Client.ResourceV1().ResourceSlices().List(s.Context(), metav1.ListOptions{})
-		if err != nil {
-			return err
+	var want []string
+	tainting := s.hasDeviceTaints()
+	for _, card := range s.Node.Machine.GPUs {
+		name := slice.DeviceName(card.Index)
+		if at := slices.IndexFunc(taints, func(taint string) bool { return strings.HasPrefix(taint, name+":") }); at < 0 {
+			want = append(want, name)
+		} else if tainting {
+			want = append(want, taints[at])
 		}
-		var got []string
-		for _, each := range published.Items {
-			for _, device := range each.Spec.Devices {
-				for _, taint := range device.Taints {
-					got = append(got, fmt.Sprintf("%s:%s=%s", device.Name, taint.Key, taint.Value))
-				}
-			}
-		}
-		if len(published.Items) == 0 || fmt.Sprint(got) != fmt.Sprint(want) {
-			return fmt.Errorf("%d slices have the taints %v, want %v", len(published.Items), got, want)
-		}
-		return nil
-	})
+	}
+	s.printsEventually("^"+strings.Join(want, " ")+"$", "get", "resourceslices",
+		`-o=go-template={{range .items}}{{range .spec.devices}} {{.name}}{{range .taints}}:{{.key}}={{or .value ""}}{{end}}{{end}}{{end}}`)
 }
 
 func (s scene) podHealth(name, want string) {
 	s.t.Helper()
+	version, err := s.Client.Discovery().ServerVersion()
+	if s.must(err); version.Minor < "36" {
+		s.t.Log("not checked: the pod's status has no health before Kubernetes 1.36")
+		return
+	}
 	s.printsEventually(want, "get", "pod", name, "-o=jsonpath={.status.containerStatuses[0].allocatedResourcesStatus[0].resources[0]['health', 'message']}")
 }
 
@@ -72,7 +80,7 @@ func (s scene) statesOnGPU(index int) []string {
 
 // These share one installation, because changing the chart's values is slow.
 func TestKerfNodeWatchesItsGPUs(t *testing.T) {
-	newContainerScene(t).reinstall("health.recoverAfter=4s", "evictOverusers=true")
+	newContainerScene(t).reinstall("health.recoverAfter=6s", "evictOverusers=true")
 	t.Run("a hanging NVML", func(t *testing.T) { testHangingNVML(newScene(t)) })
 	// Each of these keeps to GPUs of its own.
 	for name, test := range map[string]func(scene){"faults and cordons": testFaultsAndCordons, "overuse": testOveruse, "own objects": testOwnObjects} {
@@ -100,7 +108,7 @@ func testFaultsAndCordons(s scene) {
 	lasting := []string{"gpu-1:kerf.dev/unhealthy=ecc", "gpu-2:kerf.dev/unhealthy=lost", "gpu-4:kerf.dev/cordoned=", "gpu-5:kerf.dev/unhealthy=needs-reset"}
 	s.taintsAre(append([]string{"gpu-0:kerf.dev/unhealthy=xid-79"}, lasting...)...)
 	s.apply(pod("kept-off", "fifth", ""))
-	s.told("kept-off", v1alpha1.ReasonWaiting, "taint")
+	s.told("kept-off", v1alpha1.ReasonWaiting, "")
 	s.podHealth("p", "^Unhealthy .*double-bit")
 	s.nodeMetric(`kerf_gpu_healthy\{gpu="gpu-2",.*\} 0`)
 	s.taintsAre(lasting...)
