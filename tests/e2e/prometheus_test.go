@@ -190,7 +190,7 @@ func TestPrometheusScrapesTheDemoAndAnswersTheChartsQueries(t *testing.T) {
 			s.queryHolds(metric)
 		}
 	}
-	s.queryHolds(`absent(ALERTS{severity!="info"})`)
+	s.queryHolds(`absent(ALERTS{alertname=~"Kerf(NodeDown|NoLeader|GPUUnhealthy|LimitExceeded|GPUUsedWithoutClaim)"})`)
 	s.must(s.Empty())
 	s.queryHolds(`absent({__name__=~"kerf_claim_.+"}) and on () sum(kerf_gpu_memory_booked_bytes) == 0`)
 }

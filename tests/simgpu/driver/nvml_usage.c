@@ -17,11 +17,20 @@ struct sample {
     unsigned cores, memory, encoder, decoder;
 };
 
+// A context may take no memory here, so a process with only work counts too.
+static bool has_queue(int row, device_t device) {
+    const struct engines *all = &shared_table()->engines;
+    for (int i = 0; i < all->queues_used; i++)
+        if (all->queue[i].row == row + 1 && all->queue[i].minor == device->minor)
+            return true;
+    return false;
+}
+
 static void list_processes(device_t device, struct process *processes, unsigned room, unsigned *count) {
     struct table *table = shared_table();
     for (int row = 0; row < table->rows && row < MAX_PROCESSES; row++) {
         uint64_t held = table->held[row][device->minor];
-        unsigned pid = held ? shared_pid(row) : 0;
+        unsigned pid = held || has_queue(row, device) ? shared_pid(row) : 0;
         if (pid && (*count)++ < room)
             processes[*count - 1] = (struct process){pid, held, device->parent ? (unsigned)device->gpu_instance : UINT_MAX,
                                                      device->parent ? 0 : UINT_MAX};
