@@ -44,6 +44,15 @@ func (m *Matrix) Best(among []int, count int, least gpu.Link) (Quality, bool) {
 	return found.quality, found.exists
 }
 
+// BestOfAll is Best among all the devices.
+func (m *Matrix) BestOfAll(count int, least gpu.Link) (Quality, bool) {
+	if asked := (question{count: count, least: least}); asked != m.lastOfAll {
+		m.lastOfAll = asked
+		m.ofAll.quality, m.ofAll.exists = m.Best(m.all(), count, least)
+	}
+	return m.ofAll.quality, m.ofAll.exists
+}
+
 // Meets reports whether two devices have at least that link. Overrides don't count.
 func (m *Matrix) Meets(a, b int, least gpu.Link) bool { return m.Link(a, b).Score() >= least.Score() }
 

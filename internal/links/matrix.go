@@ -23,6 +23,9 @@ type Matrix struct {
 	scores  []uint64
 	reaches []reach
 	best    map[question]answer
+	// ofAll answers lastOfAll, which one decision asks for each node.
+	lastOfAll question
+	ofAll     answer
 }
 
 // New returns the links as they were discovered.
@@ -115,6 +118,23 @@ func (m *Matrix) Standing(device int) int { return m.reachOf(device).standing }
 // MeanScore is that of a device's links, or 0 if it has none.
 func (m *Matrix) MeanScore(device int) float64 { return m.reachOf(device).mean }
 
+// LeastMeanScore is that of the worst-linked device.
+func (m *Matrix) LeastMeanScore() float64 {
+	least := m.MeanScore(0)
+	for _, each := range m.reaches {
+		least = min(least, each.mean)
+	}
+	return least
+}
+
+func (m *Matrix) all() []int {
+	all := make([]int, m.size)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
 type reach struct {
 	standing int
 	mean     float64
@@ -124,10 +144,7 @@ func (m *Matrix) reachOf(device int) reach {
 	if m.reaches != nil {
 		return m.reaches[device]
 	}
-	all, sums := make([]int, m.size), make([]Quality, m.size)
-	for i := range all {
-		all[i] = i
-	}
+	all, sums := m.all(), make([]Quality, m.size)
 	for i := range all {
 		sums[i] = m.joining(Flawless, all, i)
 	}

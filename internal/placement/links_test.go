@@ -177,7 +177,7 @@ func TestAnOverrideChangesTheRankingAndNeverMinLink(t *testing.T) {
 	w.expect(t, pair(""), "flat: gpu-2 (1Gi), gpu-3 (1Gi)", pair("minLink: NVLink"), "linked: gpu-1 (1Gi), gpu-2 (1Gi)")
 
 	decision, _ := w.Place(w.ask(w.claim(pair(""))))
-	want := "Topology chose of 2 nodes with room, the one whose links suit it best; " +
+	want := "Topology chose the node whose links suit the pod best; " +
 		"the best-linked set free there, whose weakest link is PHB and scores 6000 by hami.io/node-nvidia-score"
 	if decision.Why != want {
 		t.Error(decision.Why)

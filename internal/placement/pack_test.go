@@ -176,3 +176,13 @@ func TestAllOfMoreGPUsThanAClaimHoldsIsRefused(t *testing.T) {
 	newWorld(`[{name: n1, gpus: {product: A100, count: 33, memory: 40Gi}}]`).expect(t,
 		exactly("allocationMode: All"), noRoom+"GPUs for each request, but not for all of them together")
 }
+
+func TestWhatOutranksPackIsFoundBeyondTheNodesThatItCompares(t *testing.T) {
+	w := newWorld(`[{name: a, replicas: 1600, gpus: {product: T4, count: 2, memory: 16Gi}},
+	  {name: last, gpus: {product: A100, count: 3, memory: 40Gi}, topology: "GPU0 X NV2 SYS\nGPU1 NV2 X SYS\nGPU2 SYS SYS X"}]`)
+	pair := "count: 2, " + capacity("memory: 1Gi")
+	w.expectPod(t, exactly(pair, "policy: Spread"), "", "last: gpu-0 (1Gi), gpu-1 (1Gi)")
+	w.expectPod(t, exactly(pair, "policy: Topology"), "", "last: gpu-0 (1Gi), gpu-1 (1Gi)")
+	w.expectPod(t, exactly("", "policy: Topology"), "", "last: gpu-2 (40Gi)")
+	w.expectPod(t, share("1Gi"), "", "last: gpu-0 (1Gi)")
+}

@@ -160,7 +160,7 @@ func TestHopelessPackingsEnd(t *testing.T) {
 	plain := "requests: [" + strings.Join(requests, ", ") + "]"
 	newWorld(`[{name: n1, gpus: {product: A100, count: 16, memory: 40Gi}}]`).expect(t,
 		plain, noRoom+"GPUs for each request, but not for all of them together",
-		plain+"\nconstraints: [{distinctAttribute: gpu.kerf.dev/uuid}]", noRoom+"too many ways to combine the requests; simplify the claim")
+		strings.ReplaceAll(plain, "21Gi", "1Gi")+"\nconstraints: [{distinctAttribute: gpu.kerf.dev/uuid}]", noRoom+"too many ways to combine the requests; simplify the claim")
 }
 
 func TestTheStockViewIgnoresGPUConfig(t *testing.T) {

@@ -118,26 +118,45 @@ func (r *rank) beats(other *rank) bool {
 	return r.cost.less(other.cost)
 }
 
+// spreadCost doesn't depend on the GPUs taken. Of equally full nodes it prefers
+// the one with the most GPUs free, then the most CPU.
+func (w *Wish) spreadCost(s *site) cost {
+	if len(w.needs) == 0 {
+		return cost{0, -s.room.MilliCPU}
+	}
+	return cost{billionths(s.fullness), -int64(s.free*1000)<<32 - min(s.room.MilliCPU, math.MaxInt32)}
+}
+
+// The bits of a positive float are in the order of its value.
+func linkCost(meanScore float64) int64 { return int64(math.Float64bits(meanScore)) }
+
+// hope raises a rank to the best that a site could have, whatever is free there.
+// Of the choices that only Pack tells apart it expects the worst.
+func (w *Wish) hope(s *site, r *rank) {
+	switch r.cost = (cost{second: math.MaxInt64}); {
+	case w.policy == v1alpha1.PolicySpread:
+		r.cost = w.spreadCost(s)
+	case w.policy != v1alpha1.PolicyTopology || s.count == 0 || len(w.needs) == 0:
+	case len(w.needs) > 1 || len(w.needs[0].options) > 1 || w.needs[0].options[0].All:
+		r.links = links.Flawless
+	case w.needs[0].options[0].Count == 1:
+		r.links, r.cost.first = links.Flawless, linkCost(s.links.LeastMeanScore())
+	default:
+		r.links, _ = s.links.BestOfAll(w.needs[0].options[0].Count, gpu.Link{})
+	}
+}
+
 // siteCost ranks a site by the pod's policy for nodes.
 func (w *Wish) siteCost(s *site, taken *taking) cost {
 	if w.policy == v1alpha1.PolicySpread {
-		var full float64
-		for i := range s.cards {
-			full += s.cards[i].fullness() / float64(len(s.cards))
-		}
-		if taken.count == 0 {
-			return cost{0, -s.room.MilliCPU}
-		}
-		// Of equally full nodes, the one with the most GPUs free, then the most CPU.
-		return cost{billionths(full), -int64(s.free*1000)<<32 - min(s.room.MilliCPU, math.MaxInt32)}
+		return w.spreadCost(s)
 	}
 	left := s.left
 	left.MilliCPU, left.HostMemory = left.MilliCPU-w.room.MilliCPU, left.HostMemory-w.room.Memory
 	left.Usable, left.EmptyGPUs = left.Usable+taken.usable, max(left.EmptyGPUs-taken.opened, 0)
 	packs := cost{second: billionths(taken.packs + s.strandedWith(left) - s.stranded + costPerLeftOnNode*s.free)}
 	if w.policy == v1alpha1.PolicyTopology && taken.count == 1 {
-		// The bits of a positive float are in the order of its value.
-		packs.first = int64(math.Float64bits(s.links.MeanScore(taken.device)))
+		packs.first = linkCost(s.links.MeanScore(taken.device))
 	}
 	return packs
 }

@@ -142,16 +142,20 @@ func (r rule) String() string {
 
 // grouping splits a site's devices by the value of one attribute.
 type grouping struct {
+	name resourceapi.FullyQualifiedName
 	// first has for each device the first one with the same value, or -1 if it has none.
-	first []int
-	hash  uint64
+	first   []int
+	hash    uint64
+	largest int
 }
 
 func (s *site) groupedBy(name resourceapi.FullyQualifiedName) *grouping {
-	if known := s.groups[name]; known != nil {
-		return known
+	for _, known := range s.groups {
+		if known.name == name {
+			return known
+		}
 	}
-	g := &grouping{}
+	g, sizes := &grouping{name: name}, map[int]int{}
 	for _, device := range s.devices() {
 		first := -1
 		if own, found := attributeOf(device, name); found {
@@ -161,12 +165,12 @@ func (s *site) groupedBy(name resourceapi.FullyQualifiedName) *grouping {
 			})
 		}
 		g.first, g.hash = append(g.first, first), hashOn(g.hash, first)
+		if sizes[first]++; first >= 0 {
+			g.largest = max(g.largest, sizes[first])
+		}
 	}
-	// Claims can name any attribute, and a device has no more than this.
-	if s.groups == nil || len(s.groups) >= resourceapi.ResourceSliceMaxAttributesAndCapacitiesPerDevice {
-		s.groups = map[resourceapi.FullyQualifiedName]*grouping{}
-	}
-	s.groups[name] = g
+	// Claims can name any attribute, so only the last few are kept.
+	s.groups = append([]*grouping{g}, s.groups[:min(len(s.groups), 7)]...)
 	return g
 }
 

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"math"
 	"slices"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -23,49 +22,23 @@ type screen struct {
 
 	choices []choice
 	group   []int
+	pieces  piecesCache
 }
 
 // pass fills in the fallbacks, the links and the cost of the site's rank, unless that is nil.
 func (s *screen) pass(at *site, r *rank) (bool, error) {
-	if len(s.needs) > 0 && len(at.cards) == 0 {
+	if len(s.needs) > 0 && at.count == 0 {
 		s.short = shortage{cause: cause{text: "no GPUs"}}
 		return false, nil
 	}
-	var taken taking
-	var leastMemory int64
-	for _, n := range s.needs {
-		met, least := false, int64(math.MaxInt64)
-		var furthest shortage
-		for i, o := range n.options {
-			quality, fits, err := s.admits(at, o)
-			if err != nil {
-				return false, err
-			}
-			if !fits && len(n.options) > 1 {
-				if i == 0 || s.short.progress() > furthest.progress() {
-					furthest = s.short
-				}
-				s.short = furthest
-			}
-			if fits && !met && r != nil {
-				r.links = quality
-				r.fallBack(n, i)
-				s.takeCheapest(at, o, &taken)
-			}
-			if met = met || fits; fits && len(s.needs) == 1 {
-				break
-			} else if fits {
-				least = min(least, s.leastMemory(at, o))
-			}
-		}
-		if !met {
-			return false, nil
-		}
-		leastMemory += least
-	}
-	if len(s.needs) > 1 && leastMemory > at.freeMemory() {
-		s.short = shortage{cause: cause{text: lacksMemoryForAll}, asked: leastMemory, most: at.freeMemory()}
+	if len(s.needs) > 1 && s.crowded(at) {
 		return false, nil
+	}
+	var taken taking
+	for _, n := range s.needs {
+		if met, err := s.meets(at, n, r, &taken); !met {
+			return false, err
+		}
 	}
 	if r == nil {
 		return true, nil
@@ -76,11 +49,39 @@ func (s *screen) pass(at *site, r *rank) (bool, error) {
 	return true, nil
 }
 
+// meets takes the first option that fits. If none does, the shortage is that of the one that came furthest.
+func (s *screen) meets(at *site, n need, r *rank, taken *taking) (bool, error) {
+	var furthest shortage
+	for i, o := range n.options {
+		quality, fits, err := s.admits(at, o)
+		if fits && r != nil {
+			r.links = quality
+			r.fallBack(n, i)
+			s.takeCheapest(at, o, taken)
+		}
+		if fits || err != nil || len(n.options) == 1 {
+			return fits, err
+		}
+		if i == 0 || s.short.progress() > furthest.progress() {
+			furthest = s.short
+		}
+	}
+	s.short = furthest
+	return false, nil
+}
+
 // admits reports whether an option alone can be met, and under Topology how well linked at best.
 func (s *screen) admits(at *site, o *option) (quality links.Quality, fits bool, err error) {
 	selected, err := o.selections.at(at, s.budget)
 	if err != nil {
 		return quality, false, &InvalidError{s.claims[o.claim].object.Name, err}
+	}
+	if s.plainlyShort(at, o, selected) {
+		return quality, false, nil
+	}
+	if s.cannotTie(at, o) {
+		s.short = shortage{cause: cause{text: unmetTogether}}
+		return quality, false, nil
 	}
 	var stopped [noHurdle + 1]int
 	var last hurdle
@@ -165,19 +166,4 @@ func (s *screen) takeCheapest(at *site, o *option, taken *taking) {
 	for i := range s.count {
 		taken.add(&s.choices[i])
 	}
-}
-
-func (s *screen) leastMemory(at *site, o *option) int64 {
-	least := int64(math.MaxInt64)
-	for _, device := range s.open {
-		least = min(least, o.on(at.cards[device].kind).books.MemoryMi)
-	}
-	return least * int64(s.count)
-}
-
-func (s *site) freeMemory() (free int64) {
-	for i := range s.cards {
-		free += max(s.cards[i].kind.Offer.Bookable.MemoryMi-s.cards[i].booked.MemoryMi, 0)
-	}
-	return free
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/lru"
 
 	"github.com/kerf-gpu/kerf/internal/catalog"
@@ -22,25 +21,29 @@ type site struct {
 	// slot is its place in the tables, whose entries hold for one version.
 	slot    int
 	version uint64
-	// outlook is the one that the fields below it were worked out for. It is
-	// nil once the node's load has changed.
-	outlook  *packing.Outlook
-	room     nodefit.Room
-	cards    []card
-	free     float64
-	left     packing.Room
-	stranded float64
-	tainted  bool
+	// outlook is the one that the site was valued for. It is nil once its load has changed.
+	outlook *packing.Outlook
+	room    nodefit.Room
+	// kind is that of all its count devices, or nil if they differ.
+	kind    *packing.Card
+	count   int
+	tainted bool
 	// roomiest has the most that is free of each capacity, on any one device.
 	roomiest gpu.Share
+	links    *links.Matrix
+	// fullness is the mean of its devices', and free and freeMi their sum.
+	fullness, free float64
+	freeMi         int64
+	left           packing.Room
+	stranded       float64
+	cards          []card
+	groups         []*grouping
 	// state is equal for sites that have the same offers, links and bookings.
 	state uint64
 
-	node   *corev1.Node
-	pool   *catalog.Pool
-	kinds  []kind
-	links  *links.Matrix
-	groups map[resourceapi.FullyQualifiedName]*grouping
+	node  *corev1.Node
+	pool  *catalog.Pool
+	kinds []kind
 }
 
 // card is one of a site's devices.
@@ -59,15 +62,18 @@ func (s *site) devices() []slice.Device {
 	return s.pool.Devices
 }
 
+const sitesPerSlab = 64
+
 // Nodes of one make share a matrix, and so what it has worked out.
 const sharedMatrices = 256
 
 type siteList struct {
 	byName map[string]*site
 	// all is in the order of the names.
-	all        []*site
-	spareSlots []int
-	versions   uint64
+	all []*site
+	// spare has sites to use again, and else new ones that lie side by side in memory.
+	spare    []*site
+	versions uint64
 	// pools is the generation of the catalog that the sites' pools are from.
 	pools    uint64
 	matrices *lru.Cache
@@ -85,10 +91,13 @@ func (l *siteList) position(name string) int {
 func (l *siteList) set(node *corev1.Node, pool *catalog.Pool) {
 	s := l.byName[node.Name]
 	if s == nil {
-		s = &site{slot: len(l.all)}
-		if last := len(l.spareSlots) - 1; last >= 0 {
-			s.slot, l.spareSlots = l.spareSlots[last], l.spareSlots[:last]
+		if len(l.spare) == 0 {
+			slab := make([]site, sitesPerSlab)
+			for i := range slab {
+				slab[i].slot, l.spare = len(l.all)+i, append(l.spare, &slab[i])
+			}
 		}
+		s, l.spare = l.spare[0], l.spare[1:]
 		l.byName[node.Name], l.all = s, slices.Insert(l.all, l.position(node.Name), s)
 	}
 	before := s.node
@@ -101,7 +110,7 @@ func (l *siteList) set(node *corev1.Node, pool *catalog.Pool) {
 func (l *siteList) renew(s *site, pool *catalog.Pool) {
 	l.versions++
 	s.version, s.pool, s.outlook, s.groups = l.versions, pool, nil, nil
-	s.cards, s.kinds = make([]card, len(s.devices())), nil
+	s.count, s.cards, s.kinds = len(s.devices()), make([]card, len(s.devices())), nil
 	for _, device := range s.devices() {
 		s.kinds = append(s.kinds, kindOf(s.devices(), device))
 	}
@@ -123,7 +132,8 @@ func (l *siteList) renew(s *site, pool *catalog.Pool) {
 func (l *siteList) remove(name string) {
 	if s := l.byName[name]; s != nil {
 		at := l.position(name)
-		l.all, l.spareSlots = slices.Delete(l.all, at, at+1), append(l.spareSlots, s.slot)
+		l.all, l.spare = slices.Delete(l.all, at, at+1), append(l.spare, s)
+		*s = site{slot: s.slot}
 		delete(l.byName, name)
 		l.versions++
 	}
@@ -159,25 +169,41 @@ func hashOn[T comparable](hash uint64, value T) uint64 {
 	}{hash, value})
 }
 
-// revalue works out a site's load, and what likely pods can make of the rest.
+// revalue works out what likely pods can make of a site.
 func (c *Cluster) revalue(s *site) {
-	s.outlook, s.room = c.likely.outlook, c.Room(s.node)
-	s.free, s.left = 0, packing.Room{MilliCPU: s.room.MilliCPU, HostMemory: s.room.Memory}
-	s.state, s.roomiest = hashOn(0, s.links), gpu.Share{}
+	if s.outlook == nil {
+		c.reload(s)
+	}
+	s.outlook, s.kind = c.likely.outlook, nil
+	s.fullness, s.free, s.left = 0, 0, packing.Room{MilliCPU: s.room.MilliCPU, HostMemory: s.room.Memory}
 	outside := c.likely.outside(s)
-	for i, device := range s.devices() {
-		now := card{booked: c.Booked(s.node.Name, device.Name).Plus(c.held[deviceID{s.node.Name, device.Name}]), kind: s.outlook.Card(device.Offer)}
+	for i := range s.cards {
+		now := &s.cards[i]
+		if i > 0 && s.kinds[i] == s.kinds[i-1] {
+			now.kind = s.cards[i-1].kind
+		} else if now.kind, s.kind = s.outlook.Card(s.kinds[i].Offer), nil; i == 0 {
+			s.kind = now.kind
+		}
 		free, usable := now.kind.Left(now.booked)
 		now.waste, now.unwanted = free-usable, now.kind.Unwanted(outside[i])
-		s.cards[i], s.state = now, hashOn(hashOn(s.state, now.kind), now.booked)
-		left := device.Bookable.Minus(now.booked)
-		s.roomiest = gpu.Share{MemoryMi: max(s.roomiest.MemoryMi, left.MemoryMi), Cores: max(s.roomiest.Cores, left.Cores), Slots: max(s.roomiest.Slots, left.Slots)}
-		s.free += free
+		s.fullness, s.free = s.fullness+now.fullness()/float64(s.count), s.free+free
 		if s.left.Usable += usable; now.booked.Slots == 0 {
 			s.left.EmptyGPUs++
 		}
 	}
 	s.stranded = s.strandedWith(s.left)
+}
+
+// reload takes up what is on a site.
+func (c *Cluster) reload(s *site) {
+	s.room, s.state, s.roomiest, s.freeMi = c.Room(s.node), hashOn(0, s.links), gpu.Share{}, 0
+	for i, device := range s.devices() {
+		id := deviceID{s.node.Name, device.Name}
+		booked := c.booked[id].Plus(c.held[id])
+		left := device.Bookable.Minus(booked)
+		s.cards[i].booked, s.state, s.freeMi = booked, hashOn(hashOn(s.state, device.Offer), booked), s.freeMi+max(left.MemoryMi, 0)
+		s.roomiest = gpu.Share{MemoryMi: max(s.roomiest.MemoryMi, left.MemoryMi), Cores: max(s.roomiest.Cores, left.Cores), Slots: max(s.roomiest.Slots, left.Slots)}
+	}
 }
 
 func (s *site) strandedWith(left packing.Room) float64 {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/utils/lru"
@@ -30,12 +31,17 @@ type entry[T any] struct {
 type selection struct {
 	matches []bool
 	hash    uint64
+	all     bool
 }
 
 func (t *table[T]) at(s *site, budget *catalog.Budget) (*T, error) {
 	if s.slot < len(t.entries) && t.entries[s.slot].version == s.version {
 		return &t.entries[s.slot].value, nil
 	}
+	return t.workOut(s, budget)
+}
+
+func (t *table[T]) workOut(s *site, budget *catalog.Budget) (*T, error) {
 	value, err := t.work(s, budget)
 	if err != nil || t.dropped {
 		return new(value), err
@@ -91,6 +97,7 @@ func (t tables) selectionsOf(selectors []string) *table[selection] {
 		if s.pool != nil {
 			found.matches, err = s.pool.Match(selectors, budget)
 		}
+		found.all = !slices.Contains(found.matches, false)
 		for _, matches := range found.matches {
 			found.hash = hashOn(found.hash, matches)
 		}

@@ -33,10 +33,10 @@ func (s *search) why(others rivals, won *rank) string {
 	devices := s.devices()
 	node := "the only node with room"
 	if others.count > 1 {
-		node = fmt.Sprintf("of %d nodes with room, ", others.count) + map[v1alpha1.Policy]string{
-			v1alpha1.PolicyPack:     "the one where it wastes the least",
-			v1alpha1.PolicySpread:   "the emptiest",
-			v1alpha1.PolicyTopology: "the one whose links suit it best",
+		node = map[v1alpha1.Policy]string{
+			v1alpha1.PolicyPack:     "the node where the pod wastes the least",
+			v1alpha1.PolicySpread:   "the emptiest node",
+			v1alpha1.PolicyTopology: "the node whose links suit the pod best",
 		}[s.policy]
 	}
 	reasons = append(reasons, fmt.Sprintf("%s chose %s", s.policy, node))

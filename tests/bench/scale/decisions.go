@@ -25,7 +25,7 @@ import (
 	"github.com/kerf-gpu/kerf/tests/bench/offline"
 )
 
-const samples = 500
+const samples = 300
 
 func measureOffline() error { return errors.Join(measureDecisions(), measureGang(), measureSimulate()) }
 
