@@ -59,6 +59,8 @@ imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi}
 localStorageCapacityIsolation: false
 resolvConf: ""
+# A pod whose prepare failed waits for this, which is a minute by default.
+syncFrequency: 3s
 clusterDNS: [10.96.0.10]
 volumePluginDir: /var/lib/node/volume-plugins
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}

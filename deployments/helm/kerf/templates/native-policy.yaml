@@ -26,7 +26,7 @@ spec:
       expression: '["memoryPercent", "minLink", "policy", "nodePolicy"].filter(field, variables.configs.exists(c, field in c))'
     - name: unknownFields
       expression: >-
-        variables.configs.map(c, c.filter(field, !(field in ["apiVersion", "kind", "corePolicy", "priority", "disableLimiter"]))).filter(fields, size(fields) > 0)
+        variables.configs.map(c, c.filter(field, !(field in ["apiVersion", "kind", "corePolicy", "priority", "disableLimiter", "ceiling"]))).filter(fields, size(fields) > 0)
     # For each request, the capacity.requests of its options.
     - name: capacities
       expression: >-
@@ -50,7 +50,7 @@ spec:
         "remove it (ask for memory in capacity.requests), or install the chart with controller.enabled=true"
     - expression: size(variables.unknownFields) == 0
       messageExpression: >-
-        "GPUConfig has no field " + variables.unknownFields[0][0] + "; in native mode it takes only corePolicy, priority and disableLimiter"
+        "GPUConfig has no field " + variables.unknownFields[0][0] + "; in native mode it takes only corePolicy, priority, disableLimiter and ceiling"
     - expression: variables.configs.all(c, c.?apiVersion.orValue("") == "kerf.dev/v1alpha1" && c.?kind.orValue("") == "GPUConfig")
       message: "opaque.parameters: start with apiVersion: kerf.dev/v1alpha1 and kind: GPUConfig"
     - expression: variables.configs.all(c, c.?corePolicy.orValue("Cap") in ["Cap", "Burst"])
@@ -59,6 +59,8 @@ spec:
       message: "opaque.parameters.priority: write a whole number from 0, which goes first, to 9"
     - expression: variables.configs.all(c, type(c.?disableLimiter.orValue(false)) == bool)
       message: "opaque.parameters.disableLimiter: write true or false, without quotes"
+    - expression: variables.configs.all(c, !("ceiling" in c) || (request.kind.kind == "DeviceClass" && type(c.ceiling) == bool))
+      message: "opaque.parameters.ceiling: write true or false, and only in a DeviceClass"
     - expression: size(variables.unknownCapacities) == 0
       messageExpression: >-
         "capacity.requests." + variables.unknownCapacities[0][0][0] + ": GPUs have no such capacity; write memory, cores or slots"
