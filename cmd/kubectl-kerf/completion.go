@@ -59,3 +59,12 @@ func namespaceNames(ctx context.Context, c *cluster) (names []string) {
 	}
 	return names
 }
+
+func podNames(ctx context.Context, c *cluster) (names []string) {
+	if list, err := c.CoreV1().Pods(c.namespace).List(ctx, metav1.ListOptions{}); err == nil {
+		for _, pod := range list.Items {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}

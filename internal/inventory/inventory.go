@@ -20,6 +20,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/internal/simulate"
 	"github.com/kerf-gpu/kerf/internal/slice"
 )
 
@@ -67,9 +68,12 @@ func Nodes(ctx context.Context, client kubernetes.Interface, name string) ([]*No
 	} else if err != nil {
 		return nil, err
 	}
+	// Few clusters have rules, and few users may read them.
+	rules, _ := List[resourceapi.DeviceTaintRule](ctx, client.ResourceV1().DeviceTaintRules().List, metav1.ListOptions{})
 	byNode := map[string][]*resourceapi.ResourceSlice{}
 	for _, s := range published {
 		if node := ptr.Deref(s.Spec.NodeName, ""); node == s.Spec.Pool.Name && (name == "" || node == name) {
+			simulate.ApplyTaintRules(s, rules)
 			byNode[node] = append(byNode[node], s)
 		}
 	}

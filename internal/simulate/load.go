@@ -38,6 +38,8 @@ type world struct {
 	warnings []string
 	// refused has the pods that admission would not let in.
 	refused map[types.UID]error
+	// admitted means that the pods are a cluster's, and past its webhooks.
+	admitted bool
 }
 
 func idOf(kind, namespace, name string) types.UID {
@@ -89,9 +91,14 @@ var errNoName = errors.New("metadata.name is missing")
 
 const resourceV1 = "resource.k8s.io/v1"
 
-func load(objects []manifest.Object) (*world, error) {
+func newWorld() *world {
 	w := &world{catalog: catalog.New(), objects: map[types.UID]any{}, refused: map[types.UID]error{}}
 	w.queues, w.groups = map[int]map[string]queue.Spec{}, map[gang.ID]gang.Spec{}
+	return w
+}
+
+func load(objects []manifest.Object) (*world, error) {
+	w := newWorld()
 	var skipped []manifest.Object
 	for _, class := range slice.BuiltInClasses() {
 		w.catalog.SetClass(class)
@@ -129,8 +136,14 @@ func load(objects []manifest.Object) (*world, error) {
 		}
 		return nil, err
 	}
+	w.finish()
+	return w, nil
+}
+
+// finish relates the objects to each other, once all are there.
+func (w *world) finish() {
 	for _, s := range w.slices {
-		applyTaintRules(s, w.taints)
+		ApplyTaintRules(s, w.taints)
 		w.catalog.SetSlice(s)
 	}
 	for _, pod := range w.pods {
@@ -143,7 +156,6 @@ func load(objects []manifest.Object) (*world, error) {
 			}
 		}
 	}
-	return w, nil
 }
 
 func (w *world) add(kind string, object metav1.Object) error {
@@ -167,7 +179,9 @@ func (w *world) add(kind string, object metav1.Object) error {
 		}
 		w.nodes = append(w.nodes, typed)
 	case *corev1.Pod:
-		w.admit(typed)
+		if !w.admitted {
+			w.admit(typed)
+		}
 		applyPodDefaults(typed)
 		w.pods = append(w.pods, typed)
 	case *corev1.ResourceQuota:
@@ -199,7 +213,8 @@ func (w *world) addFleet(described *v1alpha1.Fleet) error {
 	return err
 }
 
-func applyTaintRules(s *resourceapi.ResourceSlice, rules []*resourceapi.DeviceTaintRule) {
+// ApplyTaintRules gives the devices of a slice the taints of the rules that select them.
+func ApplyTaintRules(s *resourceapi.ResourceSlice, rules []*resourceapi.DeviceTaintRule) {
 	is := func(wanted *string, name string) bool { return wanted == nil || *wanted == name }
 	for _, rule := range rules {
 		selector := rule.Spec.DeviceSelector

@@ -2,6 +2,7 @@
 package simulate
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -62,7 +63,7 @@ func Run(objects []manifest.Object, policy v1alpha1.Policy) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, pending := start(w, policy)
+	s, pending := start(w, dispatch.Config{Policy: policy})
 	report := &Report{Pods: make([]Pod, len(pending)), Warnings: w.warnings}
 	for i, pod := range pending {
 		report.Pods[i] = Pod{Name: pod.Name, Namespace: shownNamespace(pod)}
@@ -93,9 +94,10 @@ type simulation struct {
 }
 
 // start sets up what runs already, and returns the pods that wait.
-func start(w *world, policy v1alpha1.Policy) (s *simulation, pending []*corev1.Pod) {
+func start(w *world, config dispatch.Config) (s *simulation, pending []*corev1.Pod) {
+	config.Catalog, config.Objects = w.catalog, w
 	s = &simulation{
-		Dispatcher: dispatch.New(dispatch.Config{Catalog: w.catalog, Objects: w, Policy: policy}),
+		Dispatcher: dispatch.New(config),
 		world:      w, outcomes: map[types.UID]*Pod{}, users: map[types.UID]int{},
 	}
 	for _, node := range w.nodes {
@@ -129,6 +131,13 @@ func idsOf(claims []*resourceapi.ResourceClaim) (ids []types.UID) {
 	return ids
 }
 
+func nodeOfClaims(claims []*resourceapi.ResourceClaim) (node string) {
+	for _, claim := range claims {
+		node = cmp.Or(node, slice.NodeOf(claim.Status.Allocation))
+	}
+	return node
+}
+
 func (w *world) isPending(pod *corev1.Pod) bool {
 	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodRunning {
 		return false
@@ -144,12 +153,8 @@ func (s *simulation) arrive(pod *corev1.Pod) {
 		s.outcomes[pod.UID].Reason = err.Error()
 		return
 	}
-	for _, claim := range claims {
-		s.SetClaim(claim, s.Cluster.Allocation(claim.UID))
-	}
 	pod.Spec.SchedulingGates = nil
-	s.SetPod(pod, pod.Spec.NodeName, idsOf(claims))
-	s.Submit(pod, nil)
+	s.submit(pod, claims)
 	for outcome := s.Next(time.Time{}); outcome != nil; outcome = s.Next(time.Time{}) {
 		for _, admitted := range outcome.Admitted {
 			s.note(admitted)
@@ -166,6 +171,14 @@ func (s *simulation) arrive(pod *corev1.Pod) {
 			s.endLeavers()
 		}
 	}
+}
+
+func (s *simulation) submit(pod *corev1.Pod, claims []*resourceapi.ResourceClaim) {
+	for _, claim := range claims {
+		s.SetClaim(claim, s.Cluster.Allocation(claim.UID))
+	}
+	s.SetPod(pod, pod.Spec.NodeName, idsOf(claims))
+	s.Submit(pod, nil)
 }
 
 func (s *simulation) note(admitted dispatch.Admission) {

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kerf-gpu/kerf/internal/screen"
+	"github.com/kerf-gpu/kerf/internal/top"
+)
+
+func topCommand() *cobra.Command {
+	command := &cobra.Command{Use: "top [NODE]", Short: "Show each GPU's pods, and their booked and used memory and cores", Args: cobra.MaximumNArgs(1)}
+	connection, format := connectionFlags(command), outputFlag(command, "table", screen.Formats)
+	all := command.Flags().BoolP("all-namespaces", "A", false, "List the pods of all namespaces, which is the default without -n")
+	command.ValidArgsFunction = connection.firstArgument(gpuNodeNames)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		cluster, err := connection.open()
+		if err != nil {
+			return err
+		}
+		options := top.Options{Namespace: cluster.namespace, OnlyNamespace: command.Flags().Changed("namespace") && !*all}
+		if len(args) > 0 {
+			options.Node = strings.TrimPrefix(args[0], "node/")
+		}
+		report, err := top.Read(command.Context(), cluster, options)
+		if err != nil {
+			return err
+		}
+		warn(command, report.Warnings)
+		return screen.Print(command.OutOrStdout(), *format, report)
+	}
+	return command
+}
