@@ -1,5 +1,6 @@
 // Package version holds the release that the programs report.
 package version
 
-// Version is the chart's appVersion, which the Makefile sets at link time.
-var Version = "devel"
+// Version is the chart's appVersion. The Makefile sets it at link time, and this
+// value is for `go install`.
+var Version = "0.1.0"

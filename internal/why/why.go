@@ -201,8 +201,8 @@ func (r *Report) explainChoice() {
 	var since time.Time
 	if told := r.events.latest(v1alpha1.ReasonAllocated); told != nil {
 		r.Reason, since = told.Message, told.Time.Time
-		if _, reasons, found := strings.Cut(told.Message, r.GPUs); found && r.GPUs != "" {
-			r.Reason = cmp.Or(strings.TrimLeft(reasons, ".:; "), told.Message)
+		if _, reasons, found := strings.Cut(told.Message, " on node "+r.Node+". "); found && r.GPUs != "" {
+			r.Reason = reasons
 		}
 	} else {
 		r.Notes = append(r.Notes, "No event has the reasons for the choice: events expire, after an hour by default, and native mode writes none.")
