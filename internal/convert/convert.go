@@ -30,6 +30,9 @@ type Result struct {
 // them stays as it is.
 func Run(objects []manifest.Object, options translate.Options) (*Result, error) {
 	result := &Result{Objects: []map[string]any{}}
+	if len(objects) == 0 {
+		result.Warnings = append(result.Warnings, "the input has no objects")
+	}
 	made := map[string]bool{}
 	for _, object := range objects {
 		var fields map[string]any

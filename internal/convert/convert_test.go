@@ -88,4 +88,7 @@ func TestFaultsAndWarningsSayWhere(t *testing.T) {
 	if got := must(convert.Run(read(fmt.Sprintf(pod, "0.125")), options)).Warnings; len(got) != 1 || !strings.HasPrefix(got[0], "in.yaml:3: Pod: ") {
 		t.Errorf("got %q", got)
 	}
+	if got := must(convert.Run(read(""), options)).Warnings; !cmp.Equal(got, []string{"the input has no objects"}) {
+		t.Errorf("got %q", got)
+	}
 }

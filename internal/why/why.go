@@ -94,7 +94,7 @@ func Ask(ctx context.Context, client kubernetes.Interface, custom dynamic.Interf
 	case !slices.ContainsFunc(claims, func(claim *resourceapi.ResourceClaim) bool { return claim.Status.Allocation == nil }):
 		r.allocated(claims)
 	case len(otherGates(pod)) > 0:
-		r.Reason = "it has another's scheduling gate, and Kerf leaves it alone until that is gone: " + strings.Join(otherGates(pod), ", ")
+		r.Reason = "Kerf leaves it alone while it has the scheduling gate " + strings.Join(otherGates(pod), ", ")
 	default:
 		return r, r.waiting(ctx, client, custom)
 	}
