@@ -192,7 +192,7 @@ func (d *Dispatcher) chargeClaimsOf(m *member) {
 func (d *Dispatcher) SetPod(pod *corev1.Pod, node string, claims []types.UID) {
 	if before, was := d.Cluster.Resident(pod.UID); before == nil {
 		d.farNews = d.farNews || node != ""
-	} else if was != node || before.Generation != pod.Generation || !maps.Equal(before.Labels, pod.Labels) ||
+	} else if was != node || !maps.Equal(before.Labels, pod.Labels) ||
 		(before.DeletionTimestamp == nil) != (pod.DeletionTimestamp == nil) || nodefit.Needs(before) != nodefit.Needs(pod) {
 		d.roomLeftBy(before, was)
 	}

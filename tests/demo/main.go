@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -66,13 +67,14 @@ func runLab(keep bool) error {
 		return err
 	}
 	say("%s", pods)
-	for i, step := range lab.Steps {
+	steps := slices.Concat(lab.Steps, lab.Migrations)
+	for i, step := range steps {
 		fmt.Printf("\n%d. %s\n", i+1, step.Title)
 		if err := step.Run(lab.Namespace{Cluster: c, Name: metav1.NamespaceDefault}, say); err != nil {
 			return fmt.Errorf("step %d failed: %w\n\n%s", i+1, err, c.Diagnose())
 		}
 	}
-	fmt.Printf("\nAll %d steps passed.", len(lab.Steps))
+	fmt.Printf("\nAll %d steps passed.", len(steps))
 	if !keep {
 		fmt.Println(" `make demo KEEP=1` leaves the cluster running.")
 		return nil
