@@ -16,6 +16,8 @@ import (
 type Fixed struct {
 	// Key is equal for pods with the same rules.
 	Key string
+	// HasPreferences is false if no Verdict has a Preference above 0.
+	HasPreferences bool
 
 	tolerations []corev1.Toleration
 	required    nodeaffinity.RequiredNodeAffinity
@@ -36,7 +38,7 @@ func FixedRules(pod *corev1.Pod) *Fixed {
 	if pod.Spec.Affinity != nil && pod.Spec.Affinity.NodeAffinity != nil {
 		affinity = pod.Spec.Affinity.NodeAffinity
 		if terms, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.PreferredDuringSchedulingIgnoredDuringExecution); err == nil {
-			f.preferred = terms
+			f.preferred, f.HasPreferences = terms, len(affinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0
 		}
 	}
 	key, _ := json.Marshal([]any{pod.Spec.NodeSelector, affinity, f.tolerations})

@@ -11,16 +11,22 @@ import (
 
 // These turn most sites down without a look at each of their GPUs.
 
-// plainlyShort reports whether no GPU of a site has the memory for an option.
+// plainlyShort reports whether too few GPUs of a site have the memory for an option.
 func (s *screen) plainlyShort(at *site, o *option, selected *selection) bool {
 	if at.kind == nil || at.tainted || !selected.all || o.All || o.watches() || at.count < o.Count {
 		return false
 	}
 	t := o.on(at.kind)
-	if t.share.MemoryMi <= at.roomiest.MemoryMi || !t.serves || !t.affordable || t.offer.Mode.HasReplicas() {
+	have := at.count
+	if t.share.MemoryMi > at.roomiest.MemoryMi {
+		have = 0
+	} else if t.share.MemoryMi == t.offer.Bookable.MemoryMi {
+		have = at.left.EmptyGPUs
+	}
+	if have >= o.Count || !t.serves || !t.affordable || t.offer.Mode.HasReplicas() {
 		return false
 	}
-	s.short = shortage{cause: cause{option: o, hurdle: lacksMemory}, count: o.Count}
+	s.short = shortage{cause: cause{option: o, hurdle: lacksMemory}, count: o.Count, have: have}
 	return true
 }
 
@@ -89,13 +95,22 @@ func (s *screen) crowded(at *site) bool {
 		return true
 	}
 	for _, needed := range p.all {
-		for i := 0; i < len(at.cards) && needed.count > 0 && needed.memoryMi > 0; i++ {
-			needed.count -= max(at.cards[i].kind.Offer.Bookable.MemoryMi-at.cards[i].booked.MemoryMi, 0) / needed.memoryMi
-		}
-		if needed.count > 0 && needed.memoryMi > 0 {
+		if needed.memoryMi > 0 && !at.holds(needed) {
 			s.short = shortage{cause: cause{text: unmetTogether}}
 			return true
 		}
 	}
 	return false
 }
+
+func (s *site) holds(needed pieces) bool {
+	if s.roomiest.MemoryMi/needed.memoryMi*int64(s.count) < needed.count {
+		return false
+	}
+	for i := 0; i < s.count && needed.count > 0; i++ {
+		needed.count -= s.cards[i].freeMi() / needed.memoryMi
+	}
+	return needed.count <= 0
+}
+
+func (c *card) freeMi() int64 { return max(c.kind.Offer.Bookable.MemoryMi-c.booked.MemoryMi, 0) }

@@ -185,4 +185,6 @@ func TestWhatOutranksPackIsFoundBeyondTheNodesThatItCompares(t *testing.T) {
 	w.expectPod(t, exactly(pair, "policy: Topology"), "", "last: gpu-0 (1Gi), gpu-1 (1Gi)")
 	w.expectPod(t, exactly("", "policy: Topology"), "", "last: gpu-2 (40Gi)")
 	w.expectPod(t, share("1Gi"), "", "last: gpu-0 (1Gi)")
+	w.expectPod(t, exactly(""), `affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1,
+	  preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [a-999]}]}}]}}`, "a-999: gpu-0 (16Gi)")
 }

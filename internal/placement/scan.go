@@ -56,10 +56,10 @@ func (s *scan) addChecks() (err error) {
 }
 
 // Pack compares the first so many sites that fit, of those with tenants and of
-// those without. A later one must be better in more than its cost to be looked at.
+// those without; fewer for several GPUs. A later one must be better in more than its cost to be looked at.
 const (
-	comparedInUse = 1000
-	comparedIdle  = 1500
+	comparedInUse = 750
+	comparedIdle  = 1250
 )
 
 func (s *scan) run(sites []*site) (*Decision, error) {
@@ -67,13 +67,21 @@ func (s *scan) run(sites []*site) (*Decision, error) {
 	var bestRank rank
 	var refused refusal
 	var rivals rivals
-	inUse, idle := comparedInUse, comparedIdle
+	inUse, idle, effort := comparedInUse, comparedIdle, min(s.MostGPUs(), 3)
+	costDecides := s.policy == v1alpha1.PolicyPack && !s.hasPreferences && s.prefers == nil && len(s.Avoid) == 0
 	for _, at := range sites {
-		var r rank
-		fits, places := s.isOpen(at, &r), &inUse
+		if at.outlook != s.cluster.likely.outlook {
+			s.cluster.revalue(at)
+		}
+		places := &inUse
 		if at.left.EmptyGPUs == at.count {
 			places = &idle
 		}
+		if *places <= 0 && costDecides && bestRank.fallbacks == 0 && bestRank.preference == 0 {
+			continue
+		}
+		var r rank
+		fits := s.isOpen(at, &r)
 		if fits && rivals.count > 1 && (*places <= 0 || s.policy == v1alpha1.PolicySpread) {
 			hoped := r
 			if s.hope(at, &hoped); !hoped.beats(&bestRank) {
@@ -93,7 +101,7 @@ func (s *scan) run(sites []*site) (*Decision, error) {
 		}
 		if fits {
 			rivals.add(&r)
-			*places--
+			*places -= max(effort, 1)
 		} else if best == nil {
 			refused.add(at, &s.short)
 		}

@@ -94,10 +94,13 @@ func (t *Trial) Fits() bool {
 
 func (t *Trial) hasGPUs() bool {
 	at := &t.site
-	at.roomiest.MemoryMi, at.freeMi = 0, 0
+	at.roomiest.MemoryMi, at.freeMi, at.left.EmptyGPUs = 0, 0, 0
 	for i := range at.cards {
-		free := max(at.cards[i].kind.Offer.Bookable.MemoryMi-at.cards[i].booked.MemoryMi, 0)
+		free := at.cards[i].freeMi()
 		at.roomiest.MemoryMi, at.freeMi = max(at.roomiest.MemoryMi, free), at.freeMi+free
+		if at.cards[i].booked.Slots == 0 {
+			at.left.EmptyGPUs++
+		}
 	}
 	passes, _ := t.screen.pass(&t.site, nil)
 	return passes && (t.screen.plain || newSearch(t.screen.Wish, &t.site, stepsWhenTired).run())

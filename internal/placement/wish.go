@@ -48,8 +48,9 @@ func (e *InvalidError) Unwrap() error { return e.Err }
 // until the pod, its claims or their classes change. Avoid and Only may be edited.
 type Wish struct {
 	Ask
-	room     nodefit.Room
-	verdicts *table[nodefit.Verdict]
+	room           nodefit.Room
+	verdicts       *table[nodefit.Verdict]
+	hasPreferences bool
 	// policy chooses the node.
 	policy  v1alpha1.Policy
 	claims  []wanted
@@ -84,7 +85,8 @@ type option struct {
 
 // Read reads an ask. Its errors are those of Place.
 func (c *Cluster) Read(ask Ask) (*Wish, error) {
-	w := &Wish{Ask: ask, room: nodefit.Needs(ask.Pod), verdicts: c.tables.verdictsOf(nodefit.FixedRules(ask.Pod))}
+	rules := nodefit.FixedRules(ask.Pod)
+	w := &Wish{Ask: ask, room: nodefit.Needs(ask.Pod), verdicts: c.tables.verdictsOf(rules), hasPreferences: rules.HasPreferences}
 	for _, claim := range ask.Claims {
 		if claim.Status.Allocation != nil {
 			continue
