@@ -20,7 +20,7 @@ CFLAGS   ?= -O2 -g
 C_STRICT := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
 C_SHARED := $(C_STRICT) -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
 
-.PHONY: build image simgpu test-images demo demo-stop test lint clean FORCE
+.PHONY: build image simgpu test-images demo demo-stop test test-e2e-first test-e2e-second test-faults lint clean FORCE
 .DELETE_ON_ERROR:
 
 build: $(PROGRAMS) bin/libkerf.so bin/nvidia-cdi-hook
@@ -34,12 +34,27 @@ demo: bin/demo bin/kubectl-kerf
 demo-stop: bin/demo
 	@bin/demo stop
 
-# The compute tests keep real time, so they get the machine to themselves.
+# Tests that keep real time get the machine to themselves. The other tests on a
+# cluster mostly wait, so three clusters run side by side.
+TIMED      := TestCoresAreShared|TestLab/7_
+FIRST_HALF := ^Test[A-L]
+ON_CLUSTER := go test -count=1 -timeout 30m -v
+
 test: build simgpu image test-images
 	@$(TOOLS) >/dev/null
 	go test -race -count=1 -skip Compute $$(go list ./... | grep -vE '/tests/(e2e|soak)')
 	go test -race -count=1 -timeout 30m -parallel 5 -run Compute ./tests/limiter
-	go test -race -count=1 -timeout 30m -v ./tests/e2e/... ./tests/soak/...
+	$(ON_CLUSTER) ./tests/e2e -run '$(TIMED)'
+	$(MAKE) --jobs=3 --output-sync --keep-going test-e2e-first test-e2e-second test-faults
+
+test-e2e-first:
+	$(ON_CLUSTER) ./tests/e2e -run '$(FIRST_HALF)' -skip '$(TIMED)'
+
+test-e2e-second:
+	$(ON_CLUSTER) ./tests/e2e -skip '$(FIRST_HALF)'
+
+test-faults:
+	$(ON_CLUSTER) ./tests/soak
 
 lint: $(LINTER) $(PYTHON_TOOLS) c-parts bin/simgpu/cuda-bench
 	go vet ./...

@@ -86,9 +86,9 @@ func (d *Dispatcher) Submit(pod *corev1.Pod, avoid map[string]bool) {
 		return
 	}
 	m.avoid = avoid
-	d.learn(m)
 	d.leaveLine(m)
 	d.enterLine(m)
+	d.learn(m)
 }
 
 // Withdraw takes a pod out of line, if it is in it.
@@ -115,7 +115,7 @@ func (d *Dispatcher) lineUpAgain(members map[types.UID]*member) {
 
 func (d *Dispatcher) enterLine(m *member) {
 	d.readGroup(m)
-	_ = d.readWish(m)
+	m.justRead = d.readWish(m) == nil
 	j := &job{}
 	if m.group.Size > 1 && m.needsKerf() {
 		m.crew.job = cmp.Or(m.crew.job, &job{crew: m.crew})

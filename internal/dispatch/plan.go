@@ -43,7 +43,9 @@ func (d *Dispatcher) batchOf(j *job) (b batch, err error) {
 		}
 	}
 	for _, m := range j.members {
-		if err := d.readWish(m); err != nil {
+		if m.justRead {
+			m.justRead = false
+		} else if err := d.readWish(m); err != nil {
 			return b, j.blame(m, err)
 		}
 	}

@@ -67,6 +67,8 @@ type member struct {
 	job   *job
 	avoid map[string]bool
 	wish  *placement.Wish
+	// justRead spares the first try reading the wish again.
+	justRead bool
 	// least is the fewest GPUs that it can take. It is 0 where there are no queues.
 	least    gpu.Count
 	unexpect func()
@@ -142,7 +144,7 @@ func (d *Dispatcher) SetClaim(object *resourceapi.ResourceClaim, allocation *res
 	d.Cluster.SetAllocation(object.UID, allocation)
 	for _, m := range c.users {
 		if d.settle(m); changed && m.job != nil {
-			m.job.fresh = true
+			m.job.fresh, m.justRead = true, false
 		}
 	}
 	d.charge(c)
@@ -259,7 +261,11 @@ func (d *Dispatcher) settle(m *member) {
 func (d *Dispatcher) learn(m *member) {
 	if !m.learned {
 		m.learned = true
-		d.Cluster.Learn(m.ask(nil))
+		if m.wish != nil && m.wish.IsWhole() {
+			d.Cluster.LearnFrom(m.wish)
+		} else {
+			d.Cluster.Learn(m.ask(nil))
+		}
 	}
 }
 

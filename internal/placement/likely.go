@@ -31,9 +31,14 @@ func (c *Cluster) Learn(ask Ask) {
 		asked[i] = &resourceapi.ResourceClaim{Spec: claim.Spec}
 	}
 	if wish, err := c.Read(Ask{Pod: ask.Pod, Claims: asked}); err == nil {
-		for _, shape := range wish.shapes() {
-			c.likely.mix.See(shape)
-		}
+		c.LearnFrom(wish)
+	}
+}
+
+// LearnFrom is Learn, for a pod whose wish is whole.
+func (c *Cluster) LearnFrom(wish *Wish) {
+	for _, shape := range wish.shapes() {
+		c.likely.mix.See(shape)
 	}
 }
 

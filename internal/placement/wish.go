@@ -130,6 +130,9 @@ func (c *Cluster) addClaim(w *Wish, claim wanted) {
 // NeedsGPUs reports whether any of the pod's claims is Kerf's and has no allocation.
 func (w *Wish) NeedsGPUs() bool { return len(w.needs) > 0 }
 
+// IsWhole reports whether all the pod's claims are Kerf's, and none has an allocation.
+func (w *Wish) IsWhole() bool { return len(w.claims) == len(w.Claims) }
+
 // NeedsOtherDrivers reports whether a claim of another driver has no allocation.
 func (w *Wish) NeedsOtherDrivers() bool { return len(w.foreign) > 0 }
 
@@ -163,7 +166,7 @@ func (w *Wish) CompareSize(other *Wish) int {
 // Key is equal only for pods that fit in the same places.
 func (w *Wish) Key() string {
 	spec := &w.Pod.Spec
-	if len(w.claims) < len(w.Claims) || len(w.Avoid) > 0 || nodefit.LooksBeyondItsNode(w.Pod) {
+	if !w.IsWhole() || len(w.Avoid) > 0 || nodefit.LooksBeyondItsNode(w.Pod) {
 		return string(w.Pod.UID)
 	}
 	parts := []any{w.Pod.Namespace, w.verdicts.key, spec.NodeName, spec.Affinity, spec.ActiveDeadlineSeconds != nil, spec.Resources}
