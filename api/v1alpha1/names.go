@@ -105,7 +105,7 @@ const (
 	TaintCordoned  = "kerf.dev/cordoned"
 )
 
-// AnnotationCordonedGPUs, on a node, lists the devices that take no new claims,
+// AnnotationCordonedGPUs lists the devices of a node that take no new claims,
 // by name or UUID and with commas between.
 const AnnotationCordonedGPUs = "kerf.dev/cordoned-gpus"
 

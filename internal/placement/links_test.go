@@ -21,8 +21,8 @@ import (
 
 var matrices = flag.String("matrices", "", "`folder` with more outputs of nvidia-smi topo -m, to hold against brute force")
 
-func withTopology(name string, count int, topology string) string {
-	return fmt.Sprintf(`{name: %s, gpus: {product: A100, count: %d, memory: 40Gi}, topology: %q}`, name, count, topology)
+func withTopology(count int, topology string) string {
+	return fmt.Sprintf(`{name: n1, gpus: {product: A100, count: %d, memory: 40Gi}, topology: %q}`, count, topology)
 }
 
 func drawMatrix(count int, link func(a, b int) string) string {
@@ -114,7 +114,7 @@ func TestSetsEqualBruteForceOnRandomMatrices(t *testing.T) {
 	names := []string{"SYS", "NV2", "PHB", "NV1", "PIX", "NODE", "PXB", "NV12"}
 	for round := range 45 {
 		count, variety := 2+round%15, 2+random.IntN(7)
-		w := newWorld("[" + withTopology("n1", count, drawMatrix(count, func(_, _ int) string { return names[random.IntN(variety)] })) + "]")
+		w := newWorld("[" + withTopology(count, drawMatrix(count, func(_, _ int) string { return names[random.IntN(variety)] })) + "]")
 		var score func(a, b int) uint64
 		if round >= 15 {
 			scores := map[[2]int]uint64{}
@@ -152,17 +152,17 @@ func TestSetsEqualBruteForceOnRealMachines(t *testing.T) {
 	for _, text := range texts {
 		count := len(regexp.MustCompile(`(?m)^GPU\d+\s.*\bX\b`).FindAllString(text, -1))
 		for seed := range uint64(160 / count / count * 4) {
-			fillByBruteForce(t, newWorld("["+withTopology("n1", count, text)+"]"), rand.New(rand.NewPCG(seed, 0)), nil)
+			fillByBruteForce(t, newWorld("["+withTopology(count, text)+"]"), rand.New(rand.NewPCG(seed, 0)), nil)
 		}
-		fillByBruteForce(t, newWorld("["+withTopology("n1", count, text)+"]"), rand.New(rand.NewPCG(0, 1)), nil)
+		fillByBruteForce(t, newWorld("["+withTopology(count, text)+"]"), rand.New(rand.NewPCG(0, 1)), nil)
 	}
 }
 
 func TestAmongEqualsTheBestSetsStayFree(t *testing.T) {
 	// In the chain 2-0-1-3, the middle pair would break both others.
-	chain := withTopology("n1", 4, "GPU0 X NV2 NV2 SYS\nGPU1 NV2 X SYS NV2\nGPU2 NV2 SYS X SYS\nGPU3 SYS NV2 SYS X")
+	chain := withTopology(4, "GPU0 X NV2 NV2 SYS\nGPU1 NV2 X SYS NV2\nGPU2 NV2 SYS X SYS\nGPU3 SYS NV2 SYS X")
 	newWorld("["+chain+"]").expect(t, exactly("count: 2"), "n1: gpu-0 (40Gi), gpu-2 (40Gi)", exactly("count: 2"), "n1: gpu-1 (40Gi), gpu-3 (40Gi)")
-	crossed := withTopology("n1", 4, "GPU0 X SYS SYS NV2\nGPU1 SYS X NV2 SYS\nGPU2 SYS NV2 X SYS\nGPU3 NV2 SYS SYS X")
+	crossed := withTopology(4, "GPU0 X SYS SYS NV2\nGPU1 SYS X NV2 SYS\nGPU2 SYS NV2 X SYS\nGPU3 NV2 SYS SYS X")
 	newWorld("["+crossed+"]").expect(t, exactly(""), "n1: gpu-0 (40Gi)", exactly(""), "n1: gpu-3 (40Gi)")
 }
 

@@ -155,7 +155,7 @@ func runInit() (int, error) {
 
 var kubeletLeftOut bool
 
-// LeaveOutKubelet, called before Start, has all nodes simulated and the
+// LeaveOutKubelet is called before Start. It has all nodes simulated and the
 // controller run as a local process, as they are without root.
 func LeaveOutKubelet() { kubeletLeftOut = true }
 

@@ -58,7 +58,7 @@ func (u pluginUser) prints(line string, texts ...string) {
 		all = output + complaints
 		for _, text := range texts {
 			if !strings.Contains(strings.Join(strings.Fields(all), " "), text) || strings.Contains(all, "\x1b") {
-				return fmt.Errorf("kubectl %s (%v) has colour, or lacks %q:\n%s", line, err, text, all)
+				return fmt.Errorf("kubectl %s (%w) has colour, or lacks %q:\n%s", line, err, text, all)
 			}
 		}
 		return nil
