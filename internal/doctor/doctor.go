@@ -66,7 +66,7 @@ func Run(ctx context.Context, client kubernetes.Interface, options Options) (*Re
 	r.add("kerf", e.checkKerf(ctx))
 	if e.nodesErr != nil {
 		r.add("nodes", []Finding{unreadable(fmt.Errorf("the driver, CDI, other plugins and isolation are not checked: %w", e.nodesErr))})
-		return r, nil
+		return r, nil //nolint:nilerr // It is a finding, and the other findings stand.
 	}
 	r.add("driver", e.checkDriver(ctx))
 	r.add("cdi", e.checkCDI(ctx))
