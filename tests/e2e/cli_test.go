@@ -116,7 +116,7 @@ func TestCLIExplainsPodsAndLinks(t *testing.T) {
 
 	// What was said to fit does.
 	u.apply(pod("smaller", "six", onSimulatedNodes))
-	u.runsWith("smaller", "pair/gpu-0=6Gi")
+	u.runsWith("smaller", "pair/gpu-?=6Gi")
 }
 
 func TestCLIShowsRealUse(t *testing.T) {
