@@ -83,9 +83,9 @@ func (s *soak) measure() (map[string]float64, error) {
 		figures[pod.Name+": live heap"] /= 2
 	}
 	for _, folder := range []string{pluginFolder, cluster.CDIFolder} {
-		err = errors.Join(err, filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
-			// A GPU's folder stays from its first share on.
-			if filepath.Dir(path) != filepath.Join(pluginFolder, "gpus") {
+		err = errors.Join(err, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+			// These folders stay from the first claim, or a GPU's first share, on.
+			if parent := filepath.Dir(path); err != nil || !entry.IsDir() || (parent != pluginFolder && parent != filepath.Join(pluginFolder, "gpus")) {
 				figures[kerfNode+": files on the node"]++
 			}
 			return err
