@@ -77,16 +77,16 @@ func (c *Cluster) Reboot() error {
 	})
 }
 
-// killContainers knows them by their PID namespaces, which lie within the cluster's.
+// killContainers knows them by their mount namespaces. kerf-node has no PID namespace of its own.
 func (c *Cluster) killContainers() error {
-	own, err := os.Readlink("/proc/self/ns/pid")
+	own, err := os.Readlink("/proc/self/ns/mnt")
 	if err != nil {
 		return err
 	}
 	return c.Await(bootTimeout, func() (err error) {
 		for _, pid := range allPIDs() {
 			// A zombie has no command line.
-			if namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/pid", pid)); namespace != "" && namespace != own && programOf(pid) != "" {
+			if namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid)); namespace != "" && namespace != own && programOf(pid) != "" {
 				err = errors.Join(fmt.Errorf("process %d is still there", pid), syscall.Kill(pid, syscall.SIGKILL))
 			}
 		}
