@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func (r *rig) addMember(name, claim string) {
@@ -26,6 +27,8 @@ func TestNoMemberIsUngatedUntilAllAreStored(t *testing.T) {
 	r.expect("a", "")
 	r.do(false, "a")
 	r.expect("", "")
+	withFinalizer, _ := r.api.ResourceV1().ResourceClaims("ns").Get(t.Context(), "b", metav1.GetOptions{})
+	r.claimChanged(withFinalizer)
 	r.do(false, "b", "a")
 	r.expect("a b", "a b")
 }
