@@ -1,11 +1,14 @@
 package controller
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/lru"
 
 	"github.com/kerf-gpu/kerf/internal/gang"
 	"github.com/kerf-gpu/kerf/internal/queue"
@@ -20,6 +23,12 @@ func trim(object any) (any, error) {
 	switch typed := object.(type) {
 	case *corev1.Node:
 		typed.Status = corev1.NodeStatus{Allocatable: typed.Status.Allocatable}
+	case *resourceapi.ResourceSlice:
+		for i := range typed.Spec.Devices {
+			share(&typed.Spec.Devices[i].Capacity)
+		}
+	case *resourceapi.ResourceClaim:
+		shareAmounts(typed)
 	case *corev1.Pod:
 		// Its containers may yet be annotated, or its template made.
 		if !isPending(typed) {
@@ -29,10 +38,47 @@ func trim(object any) (any, error) {
 	return object, nil
 }
 
+// Small maps take most of a large cluster's memory, and few of them differ.
+var sharedMaps = lru.New(1000)
+
+// share replaces a map by an equal one that other objects have. Cached objects are never changed.
+func share[M ~map[K]V, K comparable, V any](m *M) {
+	type key struct {
+		// Its type keeps maps of different types apart.
+		_       *M
+		content string
+	}
+	content, err := json.Marshal(*m)
+	if err != nil || len(*m) == 0 {
+		return
+	}
+	if known, found := sharedMaps.Get(key{content: string(content)}); found {
+		*m = known.(M)
+	} else {
+		sharedMaps.Add(key{content: string(content)}, *m)
+	}
+}
+
+func shareAmounts(claim *resourceapi.ResourceClaim) {
+	for _, request := range claim.Spec.Devices.Requests {
+		if request.Exactly != nil && request.Exactly.Capacity != nil {
+			share(&request.Exactly.Capacity.Requests)
+		}
+	}
+	if allocation := claim.Status.Allocation; allocation != nil {
+		for i := range allocation.Devices.Results {
+			share(&allocation.Devices.Results[i].ConsumedCapacity)
+		}
+	}
+}
+
 // trimStarted keeps what a pod takes of its node, and what ties it to others.
 func trimStarted(pod *corev1.Pod) {
+	pod.Annotations = maps.Clone(pod.Annotations)
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return !gang.Reads(key) && !slices.Contains(queue.NameKeys, key) })
-	pod.Annotations = maps.Collect(maps.All(pod.Annotations))
+	if share(&pod.Annotations); len(pod.Annotations) == 0 {
+		pod.Annotations = nil
+	}
 	spec := &pod.Spec
 	spec.Volumes, spec.Tolerations, spec.NodeSelector, spec.SecurityContext, spec.EphemeralContainers, spec.TopologySpreadConstraints = nil, nil, nil, nil, nil, nil
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
@@ -41,8 +87,10 @@ func trimStarted(pod *corev1.Pod) {
 				Name: c.Name, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests},
 				Ports: slices.DeleteFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort == 0 }),
 			}
+			share(&containers[i].Resources.Requests)
 		}
 	}
+	share(&pod.Labels)
 	status := &pod.Status
 	// While a pod is being resized, it takes the more of its spec and its status.
 	var resizing []corev1.PodCondition
@@ -52,6 +100,6 @@ func trimStarted(pod *corev1.Pod) {
 		}
 	}
 	if status.Conditions = resizing; resizing == nil && status.ObservedGeneration >= pod.Generation {
-		*status = corev1.PodStatus{Phase: status.Phase, ResourceClaimStatuses: status.ResourceClaimStatuses}
+		*status = corev1.PodStatus{Phase: status.Phase, QOSClass: status.QOSClass, ResourceClaimStatuses: status.ResourceClaimStatuses}
 	}
 }

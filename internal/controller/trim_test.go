@@ -1,0 +1,32 @@
+package controller
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/internal/gang"
+	"github.com/kerf-gpu/kerf/internal/nodefit"
+	"github.com/kerf-gpu/kerf/internal/queue"
+)
+
+func TestATrimmedPodTakesTheSameRoomAndKeepsItsTies(t *testing.T) {
+	for cpu, status := range map[int64]string{
+		1000: "observedGeneration: 2",
+		// It is being made smaller, and still has the 3.
+		3000: "observedGeneration: 1, containerStatuses: [{name: c, resources: {requests: {cpu: 3}}, allocatedResources: {cpu: 3}}]",
+	} {
+		pod := parse[corev1.Pod](`{metadata: {generation: 2, labels: {cpu: "1"}, annotations: {other: x, pod-group-name: g, scheduling.volcano.sh/queue-name: q}},
+			spec: {containers: [{name: c, env: [{name: A}], ports: [{hostPort: 80}], resources: {requests: {cpu: 1}}}]}, status: {phase: Running, %s}}`, status)
+		for range 2 {
+			_, _ = trim(pod)
+		}
+		container := pod.Spec.Containers[0]
+		if nodefit.Needs(pod).MilliCPU != cpu || gang.Of(pod).Name != "g" || queue.NameOf(pod) != "q" || pod.Labels["cpu"] != "1" || len(container.Ports) != 1 {
+			t.Errorf("too little is left: %v", pod)
+		}
+		if container.Env != nil || len(pod.Annotations) != 2 {
+			t.Errorf("too much is left: %v", pod)
+		}
+	}
+}
