@@ -9,13 +9,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func TestAnnotationsAreThereBeforeAPodCanStart(t *testing.T) {
 	for spec, want := range map[string]string{gated: "resourceclaims pods pods events", "nodeName: n1": "pods resourceclaims events"} {
 		r := newRig(t)
 		r.addClaim("a", "memory: 1Gi, cores: 30", "")
-		pod := parse[corev1.Pod](`{metadata: {name: a, uid: a, namespace: ns, annotations: {kerf.dev/translated-from: "{}"}},
+		pod := sample.Parsef[corev1.Pod](`{metadata: {name: a, uid: a, namespace: ns, annotations: {kerf.dev/translated-from: "{}"}},
 			spec: {%s, resourceClaims: [{name: g, resourceClaimName: a}], containers: [{name: c, resources: {claims: [{name: g}]}}]}}`, spec)
 		_ = r.api.Tracker().Add(pod)
 		r.podChanged(pod)

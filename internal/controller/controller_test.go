@@ -18,25 +18,17 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/record"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
 	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 // These tests choose the order of decisions, answers and watch events, which a
 // real API server doesn't allow. tests/e2e has the real one.
-
-func parse[T any](format string, args ...any) *T {
-	var value T
-	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, format, args...), &value); err != nil {
-		panic(err)
-	}
-	return &value
-}
 
 // rig is a controller with one node of one 10Gi GPU, and no watches.
 type rig struct {
@@ -51,12 +43,12 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t, api: fake.NewClientset(), now: time.Now()}
 	feed := &Feed{Catalog: catalog.New()}
-	feed.Catalog.SetClass(parse[resourceapi.DeviceClass]("metadata: {name: gpu}"))
+	feed.Catalog.SetClass(sample.Parsef[resourceapi.DeviceClass]("metadata: {name: gpu}"))
 	feed.Catalog.SetSlice(slice.Build("n1", gpu.Machine{GPUs: []gpu.GPU{{MemoryMi: 10240}}}, 10)[0])
 	r.controller = newController(Config{Client: r.api, Feed: feed, Policy: v1alpha1.PolicyPack, MaxUngated: 1, UngateAfter: time.Minute}, "test")
 	t.Cleanup(r.queue.ShutDown)
 	r.events = &record.FakeRecorder{}
-	r.nodeChanged(parse[corev1.Node]("{metadata: {name: n1}, status: {allocatable: {pods: 99}}}"))
+	r.nodeChanged(sample.Parsef[corev1.Node]("{metadata: {name: n1}, status: {allocatable: {pods: 99}}}"))
 	r.api.PrependReactor("update", "resourceclaims", r.update)
 	return r
 }
@@ -81,7 +73,7 @@ func (r *rig) update(action clienttesting.Action) (bool, runtime.Object, error) 
 }
 
 func (r *rig) addClaim(name, capacity, status string) *resourceapi.ResourceClaim {
-	claim := parse[resourceapi.ResourceClaim](`{metadata: {name: %[1]s, uid: %[1]s, namespace: ns, resourceVersion: "1"},
+	claim := sample.Parsef[resourceapi.ResourceClaim](`{metadata: {name: %[1]s, uid: %[1]s, namespace: ns, resourceVersion: "1"},
 		spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu, capacity: {requests: {%s}}}}]}}, status: {%s}}`, name, capacity, status)
 	_ = r.api.Tracker().Add(claim)
 	r.claimChanged(claim)
@@ -91,7 +83,7 @@ func (r *rig) addClaim(name, capacity, status string) *resourceapi.ResourceClaim
 const gated = "schedulingGates: [{name: kerf.dev/allocation}]"
 
 func (r *rig) addPod(name, spec string, claims ...string) {
-	pod := parse[corev1.Pod]("{metadata: {name: %[1]s, uid: %[1]s, namespace: ns}, spec: {%s}}", name, spec)
+	pod := sample.Parsef[corev1.Pod]("{metadata: {name: %[1]s, uid: %[1]s, namespace: ns}, spec: {%s}}", name, spec)
 	for _, claim := range claims {
 		pod.Spec.ResourceClaims = append(pod.Spec.ResourceClaims, corev1.PodResourceClaim{Name: claim, ResourceClaimName: &claim})
 	}

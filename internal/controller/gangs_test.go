@@ -6,10 +6,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func (r *rig) addMember(name, claim string) {
-	pod := parse[corev1.Pod](`{metadata: {name: %[1]s, uid: %[1]s, namespace: ns, annotations: {kerf.dev/gang-name: g, kerf.dev/gang-size: "2"}},
+	pod := sample.Parsef[corev1.Pod](`{metadata: {name: %[1]s, uid: %[1]s, namespace: ns, annotations: {kerf.dev/gang-name: g, kerf.dev/gang-size: "2"}},
 		spec: {%s, resourceClaims: [{name: g, resourceClaimName: %s}]}}`, name, gated, claim)
 	_ = r.api.Tracker().Add(pod)
 	r.podChanged(pod)

@@ -4,10 +4,12 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func memoryQuota(mi int) *corev1.ResourceQuota {
-	return parse[corev1.ResourceQuota]("{metadata: {name: q, namespace: ns}, spec: {hard: {limits.nvidia.com/gpumem: %d}}}", mi)
+	return sample.Parsef[corev1.ResourceQuota]("{metadata: {name: q, namespace: ns}, spec: {hard: {limits.nvidia.com/gpumem: %d}}}", mi)
 }
 
 func TestAQuotaCountsWritesInFlight(t *testing.T) {

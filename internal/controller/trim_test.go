@@ -8,6 +8,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gang"
 	"github.com/kerf-gpu/kerf/internal/nodefit"
 	"github.com/kerf-gpu/kerf/internal/queue"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func TestATrimmedPodTakesTheSameRoomAndKeepsItsTies(t *testing.T) {
@@ -16,7 +17,7 @@ func TestATrimmedPodTakesTheSameRoomAndKeepsItsTies(t *testing.T) {
 		// It is being made smaller, and still has the 3.
 		3000: "observedGeneration: 1, containerStatuses: [{name: c, resources: {requests: {cpu: 3}}, allocatedResources: {cpu: 3}}]",
 	} {
-		pod := parse[corev1.Pod](`{metadata: {generation: 2, labels: {cpu: "1"}, annotations: {other: x, pod-group-name: g, scheduling.volcano.sh/queue-name: q}},
+		pod := sample.Parsef[corev1.Pod](`{metadata: {generation: 2, labels: {cpu: "1"}, annotations: {other: x, pod-group-name: g, scheduling.volcano.sh/queue-name: q}},
 			spec: {containers: [{name: c, env: [{name: A}], ports: [{hostPort: 80}], resources: {requests: {cpu: 1}}}]}, status: {phase: Running, %s}}`, status)
 		for range 2 {
 			_, _ = trim(pod)

@@ -8,6 +8,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/demand"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 // oneClass has the fields of the GPUConfig of every class.
@@ -17,7 +18,7 @@ type oneClass struct {
 }
 
 func (c oneClass) Class(name string) *resourceapi.DeviceClass {
-	return parse[resourceapi.DeviceClass](fmt.Sprintf("{metadata: {name: %s}, spec: {config: [{%s}]}}", name, config(c.fields)))
+	return sample.Parse[resourceapi.DeviceClass](fmt.Sprintf("{metadata: {name: %s}, spec: {config: [{%s}]}}", name, config(c.fields)))
 }
 
 func TestAClaimCannotReachPastItsClassOrToTheHost(t *testing.T) {
@@ -42,11 +43,11 @@ func TestAClaimCannotReachPastItsClassOrToTheHost(t *testing.T) {
 				t.Errorf("%s, %+v: got %v", where, test, err)
 			}
 		}
-		_, err := demand.Read(parse[resourceapi.ResourceClaimSpec](fmt.Sprintf(
+		_, err := demand.Read(sample.Parse[resourceapi.ResourceClaimSpec](fmt.Sprintf(
 			"devices: {requests: [{name: r, exactly: {deviceClassName: c, %s}}], config: [{%s}]}", test.request, config(test.claim))), "spec", oneClass{fields: test.class})
 		check("at admission", err)
 		if test.request == "" {
-			_, err = demand.AllocatedConfig(parse[resourceapi.AllocationResult](fmt.Sprintf(
+			_, err = demand.AllocatedConfig(sample.Parse[resourceapi.AllocationResult](fmt.Sprintf(
 				"devices: {config: [{source: FromClass, %s}, {source: FromClaim, %s}]}", config(test.class), config(test.claim))), "r")
 			check("on the node", err)
 		}

@@ -9,19 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	resourceapi "k8s.io/api/resource/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/internal/demand"
 	"github.com/kerf-gpu/kerf/internal/gpu"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
-
-func parse[T any](text string) *T {
-	var value T
-	if err := yaml.UnmarshalStrict([]byte(text), &value); err != nil {
-		panic(err)
-	}
-	return &value
-}
 
 func config(fields string) string {
 	return fmt.Sprintf("opaque: {driver: gpu.kerf.dev, parameters: {apiVersion: kerf.dev/v1alpha1, kind: GPUConfig, %s}}", fields)
@@ -37,7 +29,7 @@ func (classes) Class(name string) *resourceapi.DeviceClass {
 	if !found {
 		return nil
 	}
-	return parse[resourceapi.DeviceClass](fmt.Sprintf("{metadata: {name: %s}, spec: {%s}}", name, spec))
+	return sample.Parse[resourceapi.DeviceClass](fmt.Sprintf("{metadata: {name: %s}, spec: {%s}}", name, spec))
 }
 
 func (classes) SelectsGPUs(selectors []string) bool { return !slices.Contains(selectors, "nic") }
@@ -47,7 +39,7 @@ func read(request string, configs ...string) (*demand.Claim, error) {
 	if len(configs) > 0 {
 		text += ", config: [{" + strings.Join(configs, "}, {") + "}]"
 	}
-	return demand.Read(parse[resourceapi.ResourceClaimSpec](text+"}"), "spec", classes{})
+	return demand.Read(sample.Parse[resourceapi.ResourceClaimSpec](text+"}"), "spec", classes{})
 }
 
 func asking(class, requests string) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/gang"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func TestAGangHoldsNothingUntilAllOfItFits(t *testing.T) {
@@ -41,7 +42,7 @@ func TestPodsWithNoGPUsAndFinishedOnesCountTowardsTheSize(t *testing.T) {
 	w := newWorld(t, gpusOf(2), nil)
 	g := spec{gang: "g", size: 3}
 	w.add(g, "g1", "g2")
-	launcher := parse[corev1.Pod]("metadata: {uid: l, namespace: ns, annotations: {kerf.dev/gang-name: g, kerf.dev/gang-size: '3'}}")
+	launcher := sample.Parsef[corev1.Pod]("metadata: {uid: l, namespace: ns, annotations: {kerf.dev/gang-name: g, kerf.dev/gang-size: '3'}}")
 	w.SetPod(launcher, "", nil)
 	w.settle()
 	w.expect("g1 g2")
@@ -195,7 +196,7 @@ func TestNoRoomIsKeptBehindAServiceOrForAJobThatCanNeverFit(t *testing.T) {
 	w := newWorld(t, gpusOf(2), nil)
 	w.add(spec{pod: "restartPolicy: Always"}, "service")
 	w.change(w.pods["service"], func(pod *corev1.Pod) {
-		pod.OwnerReferences = parse[corev1.Pod]("metadata: {ownerReferences: [{controller: true}]}").OwnerReferences
+		pod.OwnerReferences = sample.Parsef[corev1.Pod]("metadata: {ownerReferences: [{controller: true}]}").OwnerReferences
 	})
 	w.add(spec{count: 2}, "large")
 	w.add(spec{count: 3}, "impossible")

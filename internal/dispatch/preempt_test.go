@@ -10,6 +10,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func TestAHalfEvictsOneHalfAndItsRoomIsKept(t *testing.T) {
@@ -89,7 +90,7 @@ func TestAGangEvictsOnlyIfAllOfItThenFits(t *testing.T) {
 func TestBudgetsAreRespected(t *testing.T) {
 	w := newWorld(t, gpusOf(3), nil)
 	budget := func(allowed int) {
-		w.SetBudget(parse[policyv1.PodDisruptionBudget](
+		w.SetBudget(sample.Parsef[policyv1.PodDisruptionBudget](
 			"{metadata: {name: b, namespace: ns}, spec: {selector: {matchExpressions: [{key: name, operator: In, values: [a, b]}]}}, status: {disruptionsAllowed: %d}}", allowed))
 		w.settle()
 	}

@@ -14,7 +14,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
@@ -23,15 +22,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/queue"
 	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
-
-func parse[T any](format string, args ...any) *T {
-	var value T
-	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, format, args...), &value); err != nil {
-		panic(err)
-	}
-	return &value
-}
 
 // world is what an API server would store, and a dispatcher that is told of it.
 type world struct {
@@ -71,7 +63,7 @@ func gpusOf(count int) string {
 }
 
 func newWorld(t *testing.T, nodes string, queues map[string]queue.Spec) *world {
-	expanded, err := fleet.Expand(parse[v1alpha1.Fleet]("nodes: %s", nodes))
+	expanded, err := fleet.Expand(sample.Parsef[v1alpha1.Fleet]("nodes: %s", nodes))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -143,7 +135,7 @@ func (w *world) create(s spec, names ...string) {
 		w.now = w.now.Add(time.Second)
 		p := &tenant{Pod: &corev1.Pod{}, spec: s, claim: cmp.Or(s.claim, name)}
 		if p.Annotations = map[string]string{}; s.annotations+s.pod != "" {
-			p.Pod = parse[corev1.Pod]("{metadata: {annotations: {%s}}, spec: {%s}}", s.annotations, s.pod)
+			p.Pod = sample.Parsef[corev1.Pod]("{metadata: {annotations: {%s}}, spec: {%s}}", s.annotations, s.pod)
 		}
 		p.Name, p.Namespace, p.UID, p.CreationTimestamp = name, "ns", types.UID(name), metav1.NewTime(w.now)
 		p.Labels = map[string]string{"name": name, v1alpha1.LabelQueue: s.queue}

@@ -7,18 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/internal/nodefit"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
-
-func parse[T any](format string, args ...any) *T {
-	var value T
-	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, format, args...), &value); err != nil {
-		panic(err)
-	}
-	return &value
-}
 
 type objects struct{}
 
@@ -29,14 +21,14 @@ func (objects) VolumeClaim(_, name string) *corev1.PersistentVolumeClaim {
 	case "unbound":
 		return &corev1.PersistentVolumeClaim{}
 	}
-	return parse[corev1.PersistentVolumeClaim]("spec: {volumeName: %s}", name)
+	return sample.Parsef[corev1.PersistentVolumeClaim]("spec: {volumeName: %s}", name)
 }
 
 func (objects) Volume(name string) *corev1.PersistentVolume {
 	if name == "labelled" {
-		return parse[corev1.PersistentVolume]("metadata: {labels: {failure-domain.beta.kubernetes.io/zone: west__north}}")
+		return sample.Parsef[corev1.PersistentVolume]("metadata: {labels: {failure-domain.beta.kubernetes.io/zone: west__north}}")
 	}
-	return parse[corev1.PersistentVolume]("spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: host, operator: In, values: [b]}]}]}}}")
+	return sample.Parsef[corev1.PersistentVolume]("spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: host, operator: In, values: [b]}]}]}}}")
 }
 
 func (objects) NamespaceLabels(name string) map[string]string { return map[string]string{"team": name} }
@@ -44,7 +36,7 @@ func (objects) NamespaceLabels(name string) map[string]string { return map[strin
 const zone = "topology.kubernetes.io/zone"
 
 func pod(name, namespace, app, spec string) *corev1.Pod {
-	made := parse[corev1.Pod]("{metadata: {namespace: %s, labels: {app: %s}}, spec: {%s}}", namespace, app, spec)
+	made := sample.Parsef[corev1.Pod]("{metadata: {namespace: %s, labels: {app: %s}}, spec: {%s}}", namespace, app, spec)
 	made.UID = types.UID(name)
 	return made
 }
@@ -60,7 +52,7 @@ func newCluster() *nodefit.Cluster {
 	for name, rest := range map[string][2]string{
 		"a": {"east"}, "b": {"east"}, "c": {"west"}, "d": {"west", "taints: [{key: special, effect: NoSchedule}]"}, "e": {"north", "unschedulable: true"},
 	} {
-		c.SetNode(parse[corev1.Node]("{metadata: {name: %[1]s, labels: {host: %[1]s, %s: %s}}, spec: {%s}, status: {allocatable: {cpu: 4, pods: 3}}}",
+		c.SetNode(sample.Parsef[corev1.Node]("{metadata: {name: %[1]s, labels: {host: %[1]s, %s: %s}}, spec: {%s}, status: {allocatable: {cpu: 4, pods: 3}}}",
 			name, zone, rest[0], rest[1]))
 	}
 	c.SetPod(pod("web", "ours", "web", "containers: [{resources: {requests: {cpu: 3}}, ports: [{hostPort: 80, hostIP: 1.1.1.1}]}]"), "a")

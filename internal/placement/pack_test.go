@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 // pod asks for a claim, if devices is not empty, with a pod of that spec.
@@ -17,7 +18,7 @@ func (w *world) pod(devices, spec string) placement.Ask {
 	if devices != "" {
 		ask.Claims = append(ask.Claims, w.claim(devices))
 	}
-	ask.Pod.Spec = *parse[corev1.PodSpec]("{" + spec + "}")
+	ask.Pod.Spec = *sample.Parse[corev1.PodSpec]("{" + spec + "}")
 	return ask
 }
 
@@ -111,7 +112,7 @@ func TestPreferencesCountBeforeThePolicy(t *testing.T) {
 		"topologySpreadConstraints: [{maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, " + peers + "}]":                             "small",
 	} {
 		w := newWorld(twoSets)
-		w.SetPod(parse[corev1.Pod]("metadata: {uid: peer, labels: {app: web}}"), peerOn)
+		w.SetPod(sample.Parse[corev1.Pod]("metadata: {uid: peer, labels: {app: web}}"), peerOn)
 		w.expectPod(t, share("1Gi"), "", "small: gpu-0 (1Gi)")
 		w.expectPod(t, share("1Gi"), spec, "big: gpu-0 (1Gi)")
 	}

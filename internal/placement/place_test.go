@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/kerf-gpu/kerf/internal/placement"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 const (
@@ -112,7 +113,7 @@ func TestAvoidedNodesComeLastOrNotAtAll(t *testing.T) {
 
 func TestAResultWithNoShareIDIsExclusive(t *testing.T) {
 	w := newWorld(oneGPU)
-	exclusive := parse[resourceapi.AllocationResult](`devices: {results: [{request: r, driver: gpu.kerf.dev, pool: n1, device: gpu-0}]}`)
+	exclusive := sample.Parse[resourceapi.AllocationResult](`devices: {results: [{request: r, driver: gpu.kerf.dev, pool: n1, device: gpu-0}]}`)
 	w.SetAllocation("old", exclusive)
 	w.expect(t, exactly(capacity("memory: 1Mi")), noRoom+"not enough GPU memory"+ofR+"(needs 1Mi, and the most free on one GPU is 0Mi)")
 	if w.Overbooks(exclusive) {
@@ -125,8 +126,8 @@ func TestAResultWithNoShareIDIsExclusive(t *testing.T) {
 
 func TestAnotherDriversClaimChoosesTheNode(t *testing.T) {
 	w := newWorld(twoSets)
-	w.catalog.SetClass(parse[resourceapi.DeviceClass](`{metadata: {name: nic}, spec: {selectors: [{cel: {expression: 'device.driver == "nic.example"'}}]}}`))
-	w.catalog.SetSlice(parse[resourceapi.ResourceSlice](
+	w.catalog.SetClass(sample.Parse[resourceapi.DeviceClass](`{metadata: {name: nic}, spec: {selectors: [{cel: {expression: 'device.driver == "nic.example"'}}]}}`))
+	w.catalog.SetSlice(sample.Parse[resourceapi.ResourceSlice](
 		`{metadata: {name: nics}, spec: {driver: nic.example, nodeName: big, pool: {name: p, generation: 1, resourceSliceCount: 1}, devices: [{name: eth0}]}}`))
 	place := func() string {
 		return w.book(w.ask(w.claim(exactly(capacity("memory: 1Gi"))), w.claim(`requests: [{name: r, exactly: {deviceClassName: nic, allocationMode: ExactCount, count: 1}}]`)))
@@ -134,7 +135,7 @@ func TestAnotherDriversClaimChoosesTheNode(t *testing.T) {
 	if got := place(); got != "big: gpu-0 (1Gi)" {
 		t.Error(got)
 	}
-	w.SetAllocation("nic", parse[resourceapi.AllocationResult](`devices: {results: [{request: r, driver: nic.example, pool: p, device: eth0}]}`))
+	w.SetAllocation("nic", sample.Parse[resourceapi.AllocationResult](`devices: {results: [{request: r, driver: nic.example, pool: p, device: eth0}]}`))
 	if got := place(); got != "no node fits. 2 nodes: no devices for the pod's claims of other drivers" {
 		t.Error(got)
 	}

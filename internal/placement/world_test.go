@@ -9,24 +9,16 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
-func parse[T any](text string) *T {
-	var value T
-	if err := yaml.UnmarshalStrict([]byte(text), &value); err != nil {
-		panic(fmt.Sprintf("%v in %s", err, text))
-	}
-	return &value
-}
-
-var gpuClass = parse[resourceapi.DeviceClass](`{metadata: {name: gpu}, spec: {selectors: [{cel: {expression: 'device.driver == "gpu.kerf.dev"'}}]}}`)
+var gpuClass = sample.Parse[resourceapi.DeviceClass](`{metadata: {name: gpu}, spec: {selectors: [{cel: {expression: 'device.driver == "gpu.kerf.dev"'}}]}}`)
 
 type world struct {
 	*placement.Cluster
@@ -40,7 +32,7 @@ func newWorld(nodes string) *world {
 	w := &world{catalog: catalog.New()}
 	w.catalog.SetClass(gpuClass)
 	w.Cluster = placement.NewCluster(w.catalog, nil, v1alpha1.PolicyPack)
-	expanded, err := fleet.Expand(parse[v1alpha1.Fleet]("nodes: " + nodes))
+	expanded, err := fleet.Expand(sample.Parse[v1alpha1.Fleet]("nodes: " + nodes))
 	if err != nil {
 		panic(err)
 	}
@@ -58,7 +50,7 @@ func (w *world) claim(devices string) *resourceapi.ResourceClaim {
 	w.serial++
 	return &resourceapi.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: "c", UID: types.UID(fmt.Sprint("claim-", w.serial))},
-		Spec:       resourceapi.ResourceClaimSpec{Devices: *parse[resourceapi.DeviceClaim](devices)},
+		Spec:       resourceapi.ResourceClaimSpec{Devices: *sample.Parse[resourceapi.DeviceClaim](devices)},
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
@@ -17,15 +16,8 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/quota"
 	"github.com/kerf-gpu/kerf/internal/slice"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
-
-func parse[T any](format string, args ...any) *T {
-	var value T
-	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, format, args...), &value); err != nil {
-		panic(err)
-	}
-	return &value
-}
 
 // team is one namespace in a cluster whose nodes are n0, n1 and so on.
 type team struct {
@@ -42,7 +34,7 @@ func newTeam(nodes ...[]gpu.GPU) *team {
 	t := &team{Ledger: quota.NewLedger(devices), cluster: placement.NewCluster(devices, nil, v1alpha1.PolicySpread)}
 	for i, cards := range nodes {
 		devices.SetSlice(slice.Build(fmt.Sprint("n", i), gpu.Machine{GPUs: cards}, v1alpha1.DefaultSlots)[0])
-		t.cluster.SetNode(parse[corev1.Node]("{metadata: {name: n%d}, status: {allocatable: {pods: 99}}}", i))
+		t.cluster.SetNode(sample.Parsef[corev1.Node]("{metadata: {name: n%d}, status: {allocatable: {pods: 99}}}", i))
 	}
 	return t
 }
@@ -57,7 +49,7 @@ func cards(count int, like gpu.GPU) []gpu.GPU {
 }
 
 func (t *team) limit(fields string) {
-	t.SetQuota(parse[corev1.ResourceQuota]("{metadata: {name: q, namespace: ns}, %s}", fields))
+	t.SetQuota(sample.Parsef[corev1.ResourceQuota]("{metadata: {name: q, namespace: ns}, %s}", fields))
 }
 
 func hard(limits string) string { return "spec: {hard: {" + limits + "}}" }
@@ -70,9 +62,9 @@ func takes(amounts string) string { return asks("capacity: {requests: {" + amoun
 
 // place returns the pod's node, "over" or "no room".
 func (t *team) place(devices, podSpec string) string {
-	claim := parse[resourceapi.ResourceClaim]("{metadata: {namespace: ns}, spec: {devices: {%s}}}", devices)
+	claim := sample.Parsef[resourceapi.ResourceClaim]("{metadata: {namespace: ns}, spec: {devices: {%s}}}", devices)
 	claim.UID = types.UID(fmt.Sprint(len(t.claims)))
-	pod := parse[corev1.Pod]("{metadata: {namespace: ns}, spec: {%s}}", podSpec)
+	pod := sample.Parsef[corev1.Pod]("{metadata: {namespace: ns}, spec: {%s}}", podSpec)
 	decision, err := t.Place(t.cluster, placement.Ask{Pod: pod, Claims: []*resourceapi.ResourceClaim{claim}})
 	if _, over := errors.AsType[*quota.ExceededError](err); over {
 		return "over"

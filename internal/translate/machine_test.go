@@ -8,7 +8,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/catalog"
@@ -16,27 +15,20 @@ import (
 	"github.com/kerf-gpu/kerf/internal/placement"
 	"github.com/kerf-gpu/kerf/internal/slice"
 	"github.com/kerf-gpu/kerf/internal/translate"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 // These tests judge a translation by what placement then gives the containers.
 
-func parse[T any](format string, args ...any) *T {
-	var value T
-	if err := yaml.UnmarshalStrict(fmt.Appendf(nil, format, args...), &value); err != nil {
-		panic(err)
-	}
-	return &value
-}
-
 // podOf takes the limits of each container, after "init " or "sidecar " for those.
 // Names without a domain are NVIDIA's.
 func podOf(annotations string, containers ...string) *corev1.Pod {
-	pod := parse[corev1.Pod]("{metadata: {annotations: {%s}}}", annotations)
+	pod := sample.Parsef[corev1.Pod]("{metadata: {annotations: {%s}}}", annotations)
 	for i, text := range containers {
 		text, isInit := strings.CutPrefix(text, "init ")
 		text, isSidecar := strings.CutPrefix(text, "sidecar ")
 		container := corev1.Container{Name: fmt.Sprint("c", i), Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{}}}
-		for name, value := range *parse[corev1.ResourceList]("{%s}", text) {
+		for name, value := range *sample.Parsef[corev1.ResourceList]("{%s}", text) {
 			if !strings.Contains(string(name), "/") {
 				name = "nvidia.com/" + name
 			}
@@ -79,7 +71,7 @@ func newMachine(cards ...gpu.GPU) *machine {
 	}
 	m.catalog.SetSlice(slice.Build("n", gpu.Machine{GPUs: cards}, v1alpha1.DefaultSlots)[0])
 	m.Cluster = placement.NewCluster(m.catalog, nil, v1alpha1.PolicyPack)
-	m.SetNode(parse[corev1.Node]("{metadata: {name: 'n'}, status: {allocatable: {pods: 99}}}"))
+	m.SetNode(sample.Parsef[corev1.Node]("{metadata: {name: 'n'}, status: {allocatable: {pods: 99}}}"))
 	return m
 }
 

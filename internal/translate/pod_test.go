@@ -12,6 +12,7 @@ import (
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/translate"
+	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
 func TestRequestsKeepTheirMeaning(t *testing.T) {
@@ -171,7 +172,7 @@ func TestFaultsNameTheFix(t *testing.T) {
 		}
 	}
 	pod := podOf("", "gpu: 1")
-	pod.Spec.Containers[0].Resources.Requests = *parse[corev1.ResourceList]("{nvidia.com/gpu: 2}")
+	pod.Spec.Containers[0].Resources.Requests = *sample.Parsef[corev1.ResourceList]("{nvidia.com/gpu: 2}")
 	if got := newMachine(a100s(1)...).gives(pod); !strings.Contains(got, "the request is 2 and the limit is 1; make them equal") {
 		t.Errorf("got %q", got)
 	}
@@ -196,7 +197,7 @@ func TestSettingsReachTheClaim(t *testing.T) {
 		{annotations: "hami.io/node-scheduler-policy: spread, hami.io/gpu-scheduler-policy: binpack", limits: "gpumem: 1", config: `"policy":"Pack","nodePolicy":"Spread"`},
 	} {
 		pod := podOf(c.annotations, c.limits)
-		pod.Spec.Containers[0].Env = *parse[[]corev1.EnvVar]("[%s]", c.env)
+		pod.Spec.Containers[0].Env = *sample.Parsef[[]corev1.EnvVar]("[%s]", c.env)
 		result, err := translate.Options{MayDisableLimiter: c.allowed}.Pod(&pod.ObjectMeta, &pod.Spec)
 		if err != nil {
 			t.Fatal(err)
