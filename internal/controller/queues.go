@@ -3,9 +3,7 @@ package controller
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -87,12 +85,8 @@ func (c *controller) takeUpQueues() {
 	if !c.queuesStale {
 		return
 	}
-	all := map[string]queue.Spec{}
-	for _, objects := range slices.Backward(c.queues) {
-		maps.Copy(all, objects.specs)
-	}
 	c.queuesStale = false
-	c.ledger.SetQueues(all)
+	c.ledger.SetQueues(queue.Merge(func(api int) map[string]queue.Spec { return c.queues[api].specs }))
 }
 
 // reportQueues writes the status of those of Kerf's queues where it has changed.

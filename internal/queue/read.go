@@ -30,6 +30,15 @@ var APIs = []API{
 	{schema.GroupVersionResource{Group: "scheduling.run.ai", Version: "v2", Resource: "queues"}, readKAI},
 }
 
+// Merge returns the queues that count, given those of each of APIs by its index.
+func Merge(of func(api int) map[string]Spec) map[string]Spec {
+	all := map[string]Spec{}
+	for api := range slices.Backward(APIs) {
+		maps.Copy(all, of(api))
+	}
+	return all
+}
+
 // NameKeys are the labels and annotations that name a pod's queue, the stronger first.
 var NameKeys = []string{v1alpha1.LabelQueue, v1alpha1.LabelKAIQueue, v1alpha1.LabelVolcanoQueue}
 

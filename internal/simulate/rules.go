@@ -3,7 +3,6 @@ package simulate
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -80,11 +79,7 @@ func (s *simulation) setRules() {
 	for _, quota := range w.quotas {
 		s.SetQuota(quota)
 	}
-	all := map[string]queue.Spec{}
-	for api := range slices.Backward(queue.APIs) {
-		maps.Copy(all, w.queues[api])
-	}
-	s.SetQueues(all)
+	s.SetQueues(queue.Merge(func(api int) map[string]queue.Spec { return w.queues[api] }))
 	for id := range w.groups {
 		s.SetGroupAPI(id.API, true)
 	}
