@@ -74,6 +74,9 @@ func (c *Cluster) Context() context.Context { return c.ctx }
 // Tool returns the path of one of the cluster's programs, like kubectl.
 func (c *Cluster) Tool(name string) string { return filepath.Join(c.tools, name) }
 
+// Kubeconfig is the administrator's kubeconfig inside the namespaces.
+func (c *Cluster) Kubeconfig() string { return c.kubeconfig(admin) }
+
 // HostKubeconfig is the administrator's kubeconfig outside the namespaces.
 func (c *Cluster) HostKubeconfig() string { return c.path("kubeconfig") }
 
@@ -86,7 +89,7 @@ func (c *Cluster) command(program string, args ...string) *exec.Cmd {
 	command := exec.Command(program, args...)
 	// No proxy or other setting of the user's applies in here.
 	command.Env = []string{
-		"PATH=" + c.tools + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + c.path("home"), "KUBECONFIG=" + c.kubeconfig(admin),
+		"PATH=" + c.tools + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + c.path("home"), "KUBECONFIG=" + c.Kubeconfig(),
 	}
 	return command
 }

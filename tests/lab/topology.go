@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -15,18 +14,9 @@ import (
 
 // kerf runs `kubectl kerf`.
 func (b bench) kerf(args ...string) ([]byte, error) {
-	config, err := b.Kubectl("config", "view", "--raw")
-	folder, tempErr := os.MkdirTemp("", "kubeconfig")
-	if err = errors.Join(err, tempErr); err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.RemoveAll(folder) }()
-	if err := os.WriteFile(filepath.Join(folder, "config"), []byte(config), 0o600); err != nil {
-		return nil, err
-	}
 	b.say("$ kubectl kerf %s", strings.Join(args, " "))
 	command := exec.Command(checkout.Path("bin/kubectl-kerf"), args...)
-	command.Env, command.Stderr = []string{"KUBECONFIG=" + filepath.Join(folder, "config")}, os.Stderr
+	command.Env, command.Stderr = []string{"KUBECONFIG=" + b.Kubeconfig()}, os.Stderr
 	return command.Output()
 }
 
