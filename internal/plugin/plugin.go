@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 	"time"
 
@@ -60,11 +59,6 @@ type Config struct {
 	EvictOverusers bool
 }
 
-// Folder is where the plugin keeps its socket and its store.
-func Folder(kubeletFolder string) string {
-	return filepath.Join(kubeletFolder, "plugins", v1alpha1.DriverName)
-}
-
 // Run serves the kubelet until ctx ends. It calls ready once it does.
 func Run(ctx context.Context, config Config, ready func()) error {
 	ctx, fail := context.WithCancelCause(ctx)
@@ -110,7 +104,9 @@ func Run(ctx context.Context, config Config, ready func()) error {
 		kubeletplugin.DriverName(v1alpha1.DriverName),
 		kubeletplugin.KubeClient(config.Client),
 		kubeletplugin.NodeName(config.Node),
-		kubeletplugin.RegistrarDirectoryPath(filepath.Join(config.KubeletFolder, "plugins_registry")),
+		kubeletplugin.RegistrarDirectoryPath(registryFolder(config.KubeletFolder)),
+		kubeletplugin.RegistrarSocketFilename(registrySocket),
+		kubeletplugin.PluginSocket(serviceSocket),
 		kubeletplugin.PluginDataDirectoryPath(Folder(config.KubeletFolder)),
 	)
 	if err != nil {
@@ -132,6 +128,9 @@ func Run(ctx context.Context, config Config, ready func()) error {
 			}
 			return nil
 		case now := <-ticks:
+			if err := config.checkHost(); err != nil {
+				return err
+			}
 			claims.upkeep(ctx, now)
 			edits.Learn(machine.Devices())
 		case <-freed:

@@ -98,6 +98,12 @@ func (s *Store) specPath(uid string) string {
 	return filepath.Join(s.cdiFolder, specPrefix+uid+".json")
 }
 
+// CDIFolderIsDetached reports whether the CDI folder is the mount of one that was deleted.
+func (s *Store) CDIFolderIsDetached() bool {
+	var status unix.Stat_t
+	return unix.Stat(s.cdiFolder, &status) == nil && status.Nlink == 0
+}
+
 // EnsurePrograms installs or repairs the files that all claims use.
 func (s *Store) EnsurePrograms() error {
 	errs := []error{ensureInPlace(s.PreloadPath(), []byte(ContainerLibrary+"\n"))}

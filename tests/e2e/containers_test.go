@@ -164,6 +164,27 @@ func TestKerfNodeRebuildsItsFilesWithoutDisturbingTenants(t *testing.T) {
 	})
 }
 
+func TestWithItsHostFoldersDeletedKerfNodeComesBack(t *testing.T) {
+	s := newContainerScene(t)
+	s.apply(template("t", asks(capacity("memory: 3Gi"))), pod("p", "t", ""))
+	s.logs("p", "", "got=3072 ")
+	for i, folder := range []string{cluster.CDIFolder, plugin.Folder(cluster.KubeletFolder)} {
+		s.must(os.RemoveAll(folder))
+		s.eventually(func() error {
+			specs, _ := filepath.Glob(cluster.CDIFolder + "/*.json")
+			sockets, _ := filepath.Glob(plugin.Folder(cluster.KubeletFolder) + "/*.sock")
+			if len(specs) != i+1 || len(sockets) != 1 {
+				return fmt.Errorf("after the loss of %s there are %q and %q", folder, specs, sockets)
+			}
+			return nil
+		})
+		s.apply(pod(fmt.Sprint("after-", i), "t", ""))
+		s.logs(fmt.Sprint("after-", i), "", "got=3072 ")
+		s.must(s.StillWorks("p"))
+		s.execute("main", "alloc=1: CUDA_ERROR_OUT_OF_MEMORY", "cuda-workload", "alloc=1")
+	}
+}
+
 func TestWithNoGPUKerfNodeIdlesReady(t *testing.T) {
 	s := newContainerScene(t)
 	t.Cleanup(func() { s.must(kube.InstallKerf()) })
