@@ -49,6 +49,17 @@ func TestASwitchToNativeModeHandsWaitingPodsToTheScheduler(t *testing.T) {
 	s.runsWith("waiter", "single/gpu-0=16Gi")
 }
 
+func TestARollbackToNativeModeDoesTheSame(t *testing.T) {
+	s := newScene(t)
+	s.reinstall("controller.enabled=false")
+	s.leaveWaiting()
+	s.helm("rollback", "kerf")
+	s.keepsOnlyTheOtherGate()
+	s.withPlugin().prints("kerf why waiter", "waiter waits", "not enough GPU memory")
+	s.kubectl("delete", "pod", "owner")
+	s.runsWith("waiter", "single/gpu-0=16Gi")
+}
+
 func TestUninstallLeavesNoGateAndNothingThatBlocks(t *testing.T) {
 	s := newScene(t)
 	s.leaveWaiting()

@@ -137,6 +137,15 @@ func TestSharingByTheDevicePluginsFile(t *testing.T) {
 		s.prints(tenant, "(?s)multiprocessors=2 .*alloc=410: CUDA_ERROR_OUT_OF_MEMORY", "env", environment, "/usr/bin/cuda-workload", "threads", "alloc=410")
 	}
 
+	// Helm's default waiter would wait for the daemon's pod to be replaced.
+	daemons := kube.PIDs("nvidia-cuda-mps-control")
+	_, err := kube.Run("", "helm", "upgrade", "kerf", checkout.Path("deployments/helm/kerf"), "--namespace="+cluster.KerfNamespace,
+		"--reset-then-reuse-values", "--wait=legacy", "--timeout=90s", "--set=verbosity=1,mps.resources.requests.cpu=20m")
+	s.must(errors.Join(err, s.StillWorks(tenant)))
+	if now := kube.PIDs("nvidia-cuda-mps-control"); len(now) == 0 || !slices.Equal(now, daemons) {
+		t.Errorf("an upgrade changed the MPS daemon's PIDs from %d to %d", daemons, now)
+	}
+
 	// With no daemon the driver would run a new process on all threads.
 	s.kubectl("delete", "--namespace="+cluster.KerfNamespace, "--cascade=foreground", "daemonset/kerf-mps")
 	s.prints(tenant, "MPS control daemon is not running", "cuda-workload", "threads")

@@ -79,8 +79,8 @@ func (s *soak) measure() (map[string]float64, error) {
 				return nil, fmt.Errorf("pod %s serves no %s", pod.Name, metric)
 			}
 		}
-		// The collector aims at twice what it last found alive.
-		figures[pod.Name+": live heap"] /= 2
+		// The collector aims at so many percent above what it last found alive.
+		figures[pod.Name+": live heap"] /= 1 + series["go_gc_gogc_percent"]/100
 	}
 	for _, folder := range []string{pluginFolder, cluster.CDIFolder} {
 		err = errors.Join(err, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
