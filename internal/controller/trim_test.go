@@ -31,3 +31,11 @@ func TestATrimmedPodTakesTheSameRoomAndKeepsItsTies(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAnswerToAWriteIsNotKeptBesideTheWatchsCopy(t *testing.T) {
+	r := newRig(t)
+	watched := r.addClaim("a", "", "")
+	if r.settle(watched.DeepCopy(), true); r.ledger.claims[key("a")].claim != watched {
+		t.Error("the ledger has a copy of its own")
+	}
+}

@@ -134,7 +134,8 @@ func (c *controller) settle(claim *resourceapi.ResourceClaim, current bool) {
 		if e == nil {
 			return
 		}
-		if current {
+		// If the watch came first, a second copy would stay for as long as the claim.
+		if current && claim.ResourceVersion != e.claim.ResourceVersion {
 			claim.ManagedFields = nil
 			c.ledger.setClaim(claim)
 		}
