@@ -32,7 +32,7 @@ func (c *controller) decideClaim(key types.NamespacedName, now time.Time) writes
 		return c.takeBack(e, "more was booked on them than they have")
 	}
 	// Kubernetes never frees a named claim that has no reservation to lose.
-	if len(e.claim.Status.ReservedFor) > 0 || c.ledger.users[key].Len() > 0 {
+	if len(e.claim.Status.ReservedFor) > 0 || len(c.ledger.users[key]) > 0 {
 		e.unusedSince = time.Time{}
 		return nil
 	}
@@ -71,7 +71,7 @@ func (c *controller) isExcess(e *entry) bool {
 
 func (c *controller) takeBack(e *entry, why string) writes {
 	var users []*corev1.Pod
-	for user := range c.ledger.users[keyOf(e.claim)] {
+	for _, user := range c.ledger.users[keyOf(e.claim)] {
 		users = append(users, c.ledger.pods[user])
 		// The node is not to blame.
 		delete(c.history, c.ledger.pods[user].UID)

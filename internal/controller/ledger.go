@@ -25,8 +25,8 @@ type ledger struct {
 	*dispatch.Dispatcher
 	claims map[types.NamespacedName]*entry
 	pods   map[types.NamespacedName]*corev1.Pod
-	// users has the live pods that refer to each claim.
-	users map[types.NamespacedName]sets.Set[types.NamespacedName]
+	// users has the live pods that refer to each claim. Most have one, for which a set is large.
+	users map[types.NamespacedName][]types.NamespacedName
 }
 
 type entry struct {
@@ -59,7 +59,7 @@ func newLedger(dispatcher *dispatch.Dispatcher) *ledger {
 		Dispatcher: dispatcher,
 		claims:     map[types.NamespacedName]*entry{},
 		pods:       map[types.NamespacedName]*corev1.Pod{},
-		users:      map[types.NamespacedName]sets.Set[types.NamespacedName]{},
+		users:      map[types.NamespacedName][]types.NamespacedName{},
 	}
 }
 
@@ -115,13 +115,13 @@ func (l *ledger) rebook(e *entry) {
 
 // withdrawUsers takes a claim's pods out of line. They are looked at when it has settled.
 func (l *ledger) withdrawUsers(claim types.NamespacedName) {
-	for user := range l.users[claim] {
+	for _, user := range l.users[claim] {
 		l.Withdraw(l.pods[user].UID)
 	}
 }
 
 func (l *ledger) recountUsers(claim types.NamespacedName) {
-	for user := range l.users[claim] {
+	for _, user := range l.users[claim] {
 		l.recount(l.pods[user])
 	}
 }
@@ -183,10 +183,9 @@ func (l *ledger) setPod(pod *corev1.Pod) {
 	}
 	l.pods[keyOf(pod)] = pod
 	for claim := range claimKeys(pod) {
-		if l.users[claim] == nil {
-			l.users[claim] = sets.New[types.NamespacedName]()
+		if !slices.Contains(l.users[claim], keyOf(pod)) {
+			l.users[claim] = append(l.users[claim], keyOf(pod))
 		}
-		l.users[claim].Insert(keyOf(pod))
 	}
 	l.recount(pod)
 }
@@ -199,7 +198,8 @@ func (l *ledger) removePod(pod *corev1.Pod) {
 	}
 	delete(l.pods, keyOf(pod))
 	for claim := range claimKeys(known) {
-		if l.users[claim].Delete(keyOf(pod)).Len() == 0 {
+		l.users[claim] = slices.DeleteFunc(l.users[claim], func(user types.NamespacedName) bool { return user == keyOf(pod) })
+		if len(l.users[claim]) == 0 {
 			delete(l.users, claim)
 		}
 	}
@@ -236,7 +236,7 @@ func (l *ledger) claimsOf(pod *corev1.Pod) ([]*entry, error) {
 
 // hasBoundUser reports whether a pod other than except is on a node with the claim.
 func (l *ledger) hasBoundUser(e *entry, except types.UID) bool {
-	for user := range l.users[keyOf(e.claim)] {
+	for _, user := range l.users[keyOf(e.claim)] {
 		if pod := l.pods[user]; pod.UID != except && pod.Spec.NodeName != "" {
 			return true
 		}

@@ -58,7 +58,7 @@ func (c *controller) lookAtClaim(claim types.NamespacedName) {
 	if e := c.ledger.claims[claim]; e != nil && slice.NodeOf(e.claim.Status.Allocation) != "" {
 		c.queue.Add(task{true, claim})
 	}
-	for user := range c.ledger.users[claim] {
+	for _, user := range c.ledger.users[claim] {
 		if isPending(c.ledger.pods[user]) {
 			c.queue.Add(task{false, user})
 		}

@@ -1,14 +1,12 @@
 package controller
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/utils/lru"
 
 	"github.com/kerf-gpu/kerf/internal/gang"
 	"github.com/kerf-gpu/kerf/internal/queue"
@@ -25,7 +23,7 @@ func trim(object any) (any, error) {
 		typed.Status = corev1.NodeStatus{Allocatable: typed.Status.Allocatable}
 	case *resourceapi.ResourceSlice:
 		for i := range typed.Spec.Devices {
-			share(&typed.Spec.Devices[i].Capacity)
+			shareDevice(&typed.Spec.Devices[i])
 		}
 	case *resourceapi.ResourceClaim:
 		shareAmounts(typed)
@@ -36,40 +34,6 @@ func trim(object any) (any, error) {
 		}
 	}
 	return object, nil
-}
-
-// Small maps take most of a large cluster's memory, and few of them differ.
-var sharedMaps = lru.New(1000)
-
-// share replaces a map by an equal one that other objects have. Cached objects are never changed.
-func share[M ~map[K]V, K comparable, V any](m *M) {
-	type key struct {
-		// Its type keeps maps of different types apart.
-		_       *M
-		content string
-	}
-	content, err := json.Marshal(*m)
-	if err != nil || len(*m) == 0 {
-		return
-	}
-	if known, found := sharedMaps.Get(key{content: string(content)}); found {
-		*m = known.(M)
-	} else {
-		sharedMaps.Add(key{content: string(content)}, *m)
-	}
-}
-
-func shareAmounts(claim *resourceapi.ResourceClaim) {
-	for _, request := range claim.Spec.Devices.Requests {
-		if request.Exactly != nil && request.Exactly.Capacity != nil {
-			share(&request.Exactly.Capacity.Requests)
-		}
-	}
-	if allocation := claim.Status.Allocation; allocation != nil {
-		for i := range allocation.Devices.Results {
-			share(&allocation.Devices.Results[i].ConsumedCapacity)
-		}
-	}
 }
 
 // trimStarted keeps what a pod takes of its node, and what ties it to others.

@@ -4,10 +4,15 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/gang"
+	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/nodefit"
 	"github.com/kerf-gpu/kerf/internal/queue"
+	"github.com/kerf-gpu/kerf/internal/slice"
 	"github.com/kerf-gpu/kerf/tests/sample"
 )
 
@@ -29,6 +34,23 @@ func TestATrimmedPodTakesTheSameRoomAndKeepsItsTies(t *testing.T) {
 		if container.Env != nil || len(pod.Annotations) != 2 {
 			t.Errorf("too much is left: %v", pod)
 		}
+	}
+}
+
+func TestTrimmedSlicesShareValuesAndKeepThem(t *testing.T) {
+	build := func(uuid string) *resourceapi.ResourceSlice {
+		return slice.Build("n", gpu.Machine{GPUs: []gpu.GPU{{UUID: uuid, Product: "T4", MemoryMi: 1024}}}, 10)[0]
+	}
+	var products []*string
+	for _, uuid := range []string{"GPU-a", "GPU-b"} {
+		trimmed := build(uuid)
+		if _, _ = trim(trimmed); !equality.Semantic.DeepEqual(trimmed, build(uuid)) {
+			t.Errorf("the slice has become %v", trimmed)
+		}
+		products = append(products, trimmed.Spec.Devices[0].Attributes[v1alpha1.AttributeProductName].StringValue)
+	}
+	if products[0] != products[1] {
+		t.Error("each has a product name of its own")
 	}
 }
 

@@ -145,7 +145,7 @@ func (c *controller) settle(claim *resourceapi.ResourceClaim, current bool) {
 			return
 		}
 		// Not at once, or a write that keeps failing would spin.
-		for user := range c.ledger.users[keyOf(claim)] {
+		for _, user := range c.ledger.users[keyOf(claim)] {
 			c.queue.AddAfter(task{false, user}, retryShared)
 		}
 	})
