@@ -2,6 +2,6 @@ apiVersion: v2
 name: kerf
 description: A DRA driver that shares NVIDIA GPUs
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.2.1
+appVersion: 0.2.1
 kubeVersion: ">=1.34.0-0"
