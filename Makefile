@@ -38,7 +38,7 @@ demo-stop: bin/demo
 # cluster mostly wait, so three clusters run side by side.
 TIMED      := TestCoresAreShared|TestLab/7_
 FIRST_HALF := ^Test[A-L]
-IN_SOAK    := TestUpgradeAndRollback
+UPGRADE    := TestUpgradeAndRollback
 ON_CLUSTER := go test -count=1 -timeout 30m -v
 
 test: build simgpu image test-images
@@ -52,10 +52,11 @@ test-e2e-first:
 	$(ON_CLUSTER) ./tests/e2e -run '$(FIRST_HALF)' -skip '$(TIMED)'
 
 test-e2e-second:
-	$(ON_CLUSTER) ./tests/e2e -skip '$(FIRST_HALF)|$(IN_SOAK)'
+	$(ON_CLUSTER) ./tests/e2e -skip '$(FIRST_HALF)|$(UPGRADE)'
 
 test-faults:
 	$(ON_CLUSTER) ./tests/soak
+	$(ON_CLUSTER) ./tests/e2e -run '$(UPGRADE)'
 
 lint: $(LINTER) $(PYTHON_TOOLS) c-parts bin/simgpu/cuda-bench
 	go vet ./...

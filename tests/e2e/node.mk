@@ -8,9 +8,8 @@ bin/foreign/prometheus:
 		micromamba create --quiet --yes --no-deps --channel conda-forge --prefix $(KERF_CACHE)/prometheus prometheus
 	ln -sfn $(KERF_CACHE)/prometheus/bin/prometheus $@
 
-# The oldest release whose containers must keep working. A clone without that
-# commit tests with another build of today's source.
-OLDEST_RELEASE := 98490ff
+# A clone without that commit tests with another build of today's source.
+OLDEST_RELEASE = $(firstword $(RELEASES))
 
 bin/foreign/released-libkerf.so:
 	rm -rf bin/released && mkdir -p bin/released $(@D)

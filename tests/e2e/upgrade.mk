@@ -1,3 +1,17 @@
+.PHONY: test-upgrades
+
+# The commits of the releases, from 0.1.0 on.
+RELEASES := 98490ff acc9739
+
+test-upgrades: $(RELEASES:%=$(KERF_CACHE)/releases/%/bin/kerf-image.tar)
+	for release in $(RELEASES); do \
+		$(ON_CLUSTER) ./tests/e2e -run '$(UPGRADE)' -upgrade-from $(KERF_CACHE)/releases/$$release || exit; done
+
+$(KERF_CACHE)/releases/%/bin/kerf-image.tar:
+	@git cat-file -e $* || { echo "this clone lacks the commit $*; fetch its whole history" >&2; exit 1; }
+	mkdir -p $(KERF_CACHE)/releases/$* && git archive $* | tar -xC $(KERF_CACHE)/releases/$*
+	$(MAKE) -C $(KERF_CACHE)/releases/$* image IMAGE=kerf:other
+
 # A second build of this tree, in which every program differs, to upgrade from.
 bin/other/kerf-image.tar: bin/kerf-image.tar
 	$(MAKE) C_BIN=$(@D) CFLAGS=-O1 $(@D)/libkerf.so
