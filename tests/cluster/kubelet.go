@@ -3,8 +3,10 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,8 +74,17 @@ func (c *Cluster) ImportImage(archive string) error {
 	return err
 }
 
+// awaitContainerd goes by the log, since the socket is there before CRI answers,
+// and a kubelet that comes too early exits.
 func (c *Cluster) awaitContainerd() error {
-	return c.Await(bootTimeout, func() error { _, err := os.Stat(containerdSocket); return err })
+	return c.Await(bootTimeout, func() error {
+		log := c.LogTail("containerd", math.MaxInt)
+		if strings.LastIndex(log, "containerd successfully booted") <= strings.LastIndex(log, "starting containerd") {
+			return errors.New("containerd is not up:\n" + lastLines(log, 10))
+		}
+		_, err := os.Stat(containerdSocket)
+		return err
+	})
 }
 
 func (c *Cluster) startKubelet() error {

@@ -119,14 +119,7 @@ func (u user) applyManifest() error {
 }
 
 func (u user) share(cli string) error {
-	config, err := u.Kubectl("config", "view", "--raw")
-	if err == nil {
-		err = os.WriteFile(filepath.Join(u.folder, "kubeconfig"), []byte(config), 0o600)
-	}
-	if err != nil {
-		return err
-	}
-	const connect = "--kubeconfig=kubeconfig"
+	connect := "--kubeconfig=" + u.Kubeconfig()
 	if err := errors.Join(u.expect("version "+version.Version, cli, "--version"), u.expect("NVIDIA driver", cli, "doctor", connect)); err != nil {
 		return err
 	}
