@@ -4,6 +4,7 @@ package slice
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,9 +109,12 @@ func addCard(all attributes, card gpu.GPU) {
 	all[v1alpha1.AttributePCIeGeneration] = number(card.PCIeGeneration)
 }
 
+// deviceattribute checks this form only on Linux, and kubectl-kerf runs elsewhere too.
+var standardBusID = regexp.MustCompile(`^[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]$`)
+
 func addStandard(all attributes, card gpu.GPU) {
-	if id, err := deviceattribute.GetPCIBusIDAttribute(card.PCIBusID); err == nil {
-		all[id.Name] = id.Value
+	if standardBusID.MatchString(card.PCIBusID) {
+		all[deviceattribute.StandardDeviceAttributePCIBusID] = text(card.PCIBusID)
 	}
 	if card.PCIeRoot != "" {
 		all[deviceattribute.StandardDeviceAttributePCIeRoot] = text(card.PCIeRoot)
