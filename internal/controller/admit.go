@@ -74,7 +74,7 @@ func (c *controller) admit(admitted []dispatch.Admission, now time.Time) writes 
 			if granted = append(granted, description); resourceclaim.IsReservedForPod(a.Pod, e.claim, true) && e.claim.Status.Allocation != nil {
 				continue
 			}
-			status.ReservedFor = append(status.ReservedFor, resourceapi.ResourceClaimConsumerReference{Resource: "pods", Name: a.Pod.Name, UID: a.Pod.UID})
+			status.ReservedFor = append(status.ReservedFor, reservationOf(a.Pod))
 			if statuses[e] = status; !changed {
 				starts[i].changes = append(starts[i].changes, change{e.claim, status})
 			}
@@ -82,6 +82,9 @@ func (c *controller) admit(admitted []dispatch.Admission, now time.Time) writes 
 		starts[i].message = fmt.Sprintf("Allocated %s on node %s. %s", strings.Join(granted, ", "), a.Decision.Node, a.Decision.Why)
 	}
 	for e, status := range statuses {
+		if e.claim.Status.Allocation == nil {
+			c.reserveForUngated(e, status)
+		}
 		c.propose(e, status)
 	}
 	for _, s := range starts {
@@ -98,6 +101,23 @@ func (c *controller) admit(admitted []dispatch.Admission, now time.Time) writes 
 		}
 		c.locked(func() { c.started(starts, err) })
 		return err
+	}
+}
+
+func reservationOf(pod *corev1.Pod) resourceapi.ResourceClaimConsumerReference {
+	return resourceapi.ResourceClaimConsumerReference{Resource: "pods", Name: pod.Name, UID: pod.UID}
+}
+
+// reserveForUngated is for a new allocation of a shared claim. The scheduler may
+// be binding another of its pods to the node of the last one, and checks no node
+// when it adds the reservation. One that is already there makes it start again.
+func (c *controller) reserveForUngated(e *entry, status *resourceapi.ResourceClaimStatus) {
+	for _, user := range c.ledger.users[keyOf(e.claim)] {
+		pod := c.ledger.pods[user]
+		exposed := isPending(pod) && pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0
+		if exposed && !isReservedFor(status, pod) && len(status.ReservedFor) < resourceapi.ResourceClaimReservedForMaxSize {
+			status.ReservedFor = append(status.ReservedFor, reservationOf(pod))
+		}
 	}
 }
 

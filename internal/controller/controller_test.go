@@ -282,3 +282,19 @@ func TestAutoscalersSeeOnlyAFewPodsThatStockWouldRefuseToo(t *testing.T) {
 	r.do(false, "alone", "faulty", "big1", "big2")
 	r.expect("in", "big1 in")
 }
+
+func TestANewAllocationIsReservedForEveryPodThatTheSchedulerMayBeBinding(t *testing.T) {
+	r := newRig(t)
+	r.addClaim("shared", "memory: 1Gi", "")
+	for name, spec := range map[string]string{"placed": gated, "in-flight": "", "behind-the-gate": gated, "held": "schedulingGates: [{name: other}]"} {
+		r.addPod(name, spec, "shared")
+	}
+	r.do(false, "placed")
+	var reserved []string
+	for _, user := range r.ledger.claims[key("shared")].claim.Status.ReservedFor {
+		reserved = append(reserved, user.Name)
+	}
+	if !slices.Equal(reserved, []string{"placed", "in-flight"}) {
+		t.Errorf("the claim is reserved for %q", reserved)
+	}
+}
