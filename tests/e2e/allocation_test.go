@@ -66,6 +66,9 @@ func TestDaemonSetsAndPodsWithANodeName(t *testing.T) {
 
 func TestDeviceTaints(t *testing.T) {
 	s := newScene(t)
+	if !strings.Contains(s.kubectl("get", "--raw=/apis/resource.k8s.io/v1"), `"devicetaintrules"`) {
+		t.Skip("this Kubernetes has no DeviceTaintRule in resource.k8s.io/v1")
+	}
 	s.addNodes(`[{name: worn, gpus: {product: Tesla T4, count: 2, memory: 16Gi}}]`)
 	s.applyForNow(`{apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule, metadata: {name: worn},
 		spec: {deviceSelector: {driver: gpu.kerf.dev, pool: worn, device: gpu-0}, taint: {key: worn, effect: NoSchedule}}}`)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/tools/clientcmd"
+
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/plugin"
 	"github.com/kerf-gpu/kerf/internal/slice"
@@ -155,6 +157,20 @@ func testOveruse(s scene) {
 	s.must(s.StillWorks("neighbour"))
 }
 
+// asKerfNodeOf returns a flag of kubectl. That of 1.34 can name a user's node only in a kubeconfig.
+func (s scene) asKerfNodeOf(node string) string {
+	s.t.Helper()
+	config, err := clientcmd.LoadFromFile(s.Kubeconfig())
+	s.must(err)
+	for _, user := range config.AuthInfos {
+		user.Impersonate = "system:serviceaccount:" + cluster.KerfNamespace + ":kerf-node"
+		user.ImpersonateUserExtra = map[string][]string{"authentication.kubernetes.io/node-name": {node}}
+	}
+	path := filepath.Join(s.t.TempDir(), "kubeconfig")
+	s.must(clientcmd.WriteToFile(*config, path))
+	return "--kubeconfig=" + path
+}
+
 func testOwnObjects(s scene) {
 	own := s.Node.Object.Name
 	s.apply(template("t", asks(onGPU(6), capacity("memory: 1Gi"))), pod("tenant", "t", "nodeName: "+own), pod("plain", "", "nodeName: "+own))
@@ -177,8 +193,7 @@ func testOwnObjects(s scene) {
 		{"other", "delete pod tenant --namespace=" + s.Name, "", "only pods with claims on its own node"},
 		{own, "create configmap c", "", "forbidden"},
 	} {
-		output, err := s.Run(asYAML(test.object), "kubectl", append(strings.Fields(test.command), "--dry-run=server",
-			"--as=system:serviceaccount:"+cluster.KerfNamespace+":kerf-node", "--as-user-extra=authentication.kubernetes.io/node-name="+test.from)...)
+		output, err := s.Run(asYAML(test.object), "kubectl", append(strings.Fields(test.command), "--dry-run=server", s.asKerfNodeOf(test.from))...)
 		if (err == nil) != (test.refusal == "") || !strings.Contains(output, test.refusal) {
 			s.t.Errorf("%+v: %s", test, output)
 		}

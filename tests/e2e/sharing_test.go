@@ -254,8 +254,7 @@ func TestKerfNodeWritesOnlyTheGPULabelsOfItsNode(t *testing.T) {
 		{own, `{"metadata": {"annotations": {"note": "a"}}}`, false},
 		{own, `{"spec": {"unschedulable": true}}`, false},
 	} {
-		output, err := s.Kubectl("patch", "node", own, "--dry-run=server", "--type=merge", "--patch="+test.patch,
-			"--as=system:serviceaccount:"+cluster.KerfNamespace+":kerf-node", "--as-user-extra=authentication.kubernetes.io/node-name="+test.from)
+		output, err := s.Kubectl("patch", "node", own, "--dry-run=server", "--type=merge", "--patch="+test.patch, s.asKerfNodeOf(test.from))
 		if (err == nil) != test.allowed || strings.Contains(output, "only the GPU labels of its own node") == test.allowed {
 			t.Errorf("%+v: %s", test, output)
 		}
