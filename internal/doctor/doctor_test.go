@@ -114,6 +114,16 @@ func TestEachFaultIsNamed(t *testing.T) {
 	}
 }
 
+func TestNativeModeNeedsTheSchedulerOf135(t *testing.T) {
+	for version, want := range map[string]string{"v1.34.13": "warning kerf native mode: the scheduler of Kubernetes 1.34", "v1.35.0": "ok kerf native mode"} {
+		answers := healthy()
+		answers["/version"], answers["/apis/apps/v1/deployments"] = `{"gitVersion": "`+version+`"}`, "{}"
+		if got, _, _ := examine(t, answers, false); !strings.Contains(got, want) {
+			t.Errorf("got %s\nwant %s", got, want)
+		}
+	}
+}
+
 func TestProbesJudgeByWhatAPodSeesAndCleanUp(t *testing.T) {
 	for state, want := range map[string]string{
 		`{"terminated": {"message": "/dev/nvidia0"}}`: "failed isolation box: a pod with no claim sees GPUs",

@@ -25,6 +25,9 @@ func (e *exam) checkKerf(ctx context.Context) []Finding {
 	switch controller, err := installation.Controller(ctx, e.client); {
 	case err != nil:
 		return []Finding{unreadable(err)}
+	case controller == nil && !e.server.AtLeast(nativeModeFrom):
+		return []Finding{problem(Warning, "native mode: the scheduler of Kubernetes 1.34 gives out no other GPU of a node once its first is full",
+			"Set the chart's controller.enabled=true, or upgrade to Kubernetes 1.35.")}
 	case controller == nil:
 		return []Finding{ok("native mode: there is no kerf-controller")}
 	case controller.Status.ReadyReplicas == 0:

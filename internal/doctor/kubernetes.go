@@ -23,10 +23,11 @@ const (
 )
 
 var (
-	oldest        = version.MajorMinor(1, 34)
-	gateOnFrom    = version.MajorMinor(1, 36)
-	gateInMetrics = regexp.MustCompile(`(?m)^kubernetes_feature_enabled\{name="` + gate + `",[^}]*\} ([01])`)
-	gateInFlags   = regexp.MustCompile(`\b` + gate + `=(\w+)`)
+	oldest         = version.MajorMinor(1, 34)
+	nativeModeFrom = version.MajorMinor(1, 35)
+	gateOnFrom     = version.MajorMinor(1, 36)
+	gateInMetrics  = regexp.MustCompile(`(?m)^kubernetes_feature_enabled\{name="` + gate + `",[^}]*\} ([01])`)
+	gateInFlags    = regexp.MustCompile(`\b` + gate + `=(\w+)`)
 )
 
 func (e *exam) checkVersion() []Finding {

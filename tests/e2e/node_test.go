@@ -67,8 +67,7 @@ func (s scene) taintsAre(taints ...string) {
 
 func (s scene) podHealth(name, want string) {
 	s.t.Helper()
-	version, err := s.Client.Discovery().ServerVersion()
-	if s.must(err); version.Minor < "36" {
+	if s.kubernetesIsBefore(36) {
 		s.t.Log("not checked: the pod's status has no health before Kubernetes 1.36")
 		return
 	}

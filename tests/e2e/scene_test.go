@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
@@ -36,6 +37,13 @@ func newScene(t *testing.T) scene {
 		s.must(s.Empty())
 	})
 	return s
+}
+
+func (s scene) kubernetesIsBefore(minor uint) bool {
+	s.t.Helper()
+	server, err := s.Client.Discovery().ServerVersion()
+	s.must(err)
+	return version.MustParseGeneric(server.GitVersion).Minor() < minor
 }
 
 func newContainerScene(t *testing.T) scene {

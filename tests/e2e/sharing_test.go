@@ -207,6 +207,9 @@ func TestSharingByRules(t *testing.T) {
 // The stock scheduler reads the same modes from the request policies.
 func TestSharingInNativeMode(t *testing.T) {
 	s := newScene(t)
+	if s.kubernetesIsBefore(35) {
+		t.Skip("this scheduler checks every request against a slice's first device")
+	}
 	s.addNodes(`[{name: modes, gpus: {product: A100, count: 4, memory: 40Gi, mig: [{indexes: [0], profiles: [1g.5gb]}]}, sharing: [
 		{indexes: [1], mode: Exclusive}, {indexes: [2], mode: TimeSlicing, replicas: 2}, {indexes: [3], mode: MPS, replicas: 4}]}]`)
 	s.reinstall("controller.enabled=false", "nodeLabels=false")
