@@ -57,13 +57,17 @@ func trimStarted(pod *corev1.Pod) {
 	share(&pod.Labels)
 	status := &pod.Status
 	// While a pod is being resized, it takes the more of its spec and its status.
-	var resizing []corev1.PodCondition
+	var kept []corev1.PodCondition
+	resizing := status.ObservedGeneration < pod.Generation
 	for _, condition := range status.Conditions {
 		if condition.Type == corev1.PodResizePending || condition.Type == corev1.PodResizeInProgress {
-			resizing = append(resizing, condition)
+			kept, resizing = append(kept, condition), true
+		} else if condition.Type == corev1.PodScheduled && gang.Of(pod) != (gang.ID{}) {
+			// A gang's deadline may count from this.
+			kept = append(kept, condition)
 		}
 	}
-	if status.Conditions = resizing; resizing == nil && status.ObservedGeneration >= pod.Generation {
-		*status = corev1.PodStatus{Phase: status.Phase, QOSClass: status.QOSClass, ResourceClaimStatuses: status.ResourceClaimStatuses}
+	if status.Conditions = kept; !resizing {
+		*status = corev1.PodStatus{Phase: status.Phase, Conditions: kept, QOSClass: status.QOSClass, ResourceClaimStatuses: status.ResourceClaimStatuses}
 	}
 }

@@ -37,6 +37,15 @@ func TestATrimmedPodTakesTheSameRoomAndKeepsItsTies(t *testing.T) {
 	}
 }
 
+func TestOnlyAGangsPodKeepsTheTimeOfItsBinding(t *testing.T) {
+	for annotations, want := range map[string]int{"kerf.dev/gang-name: g": 1, "": 0} {
+		pod := sample.Parsef[corev1.Pod](`{metadata: {annotations: {%s}}, status: {phase: Running, conditions: [{type: Ready}, {type: PodScheduled}]}}`, annotations)
+		if _, _ = trim(pod); len(pod.Status.Conditions) != want || (want > 0 && pod.Status.Conditions[0].Type != corev1.PodScheduled) {
+			t.Errorf("with {%s} it keeps %v", annotations, pod.Status.Conditions)
+		}
+	}
+}
+
 func TestTrimmedSlicesShareValuesAndKeepThem(t *testing.T) {
 	build := func(uuid string) *resourceapi.ResourceSlice {
 		return slice.Build("n", gpu.Machine{GPUs: []gpu.GPU{{UUID: uuid, Product: "T4", MemoryMi: 1024}}}, 10)[0]

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -18,6 +19,8 @@ type claim struct {
 	// node is empty unless it holds GPUs.
 	node  string
 	users []*member
+	// seenAllocated stands in for the allocation's time where nothing stored tells it.
+	seenAllocated time.Time
 	// queue names the one that it counts in, where it has tally.
 	queue   string
 	counted *queue.Queue
@@ -49,6 +52,7 @@ func (d *Dispatcher) SetClaim(object *resourceapi.ResourceClaim, allocation *res
 	}
 	if node := slice.NodeOf(allocation); c.allocation != nil && (allocation == nil || node != c.node) {
 		d.roomOn(c.node)
+		c.seenAllocated = time.Time{}
 		delete(d.overQuota, object.Namespace)
 	}
 	changed := (allocation == nil) != (c.allocation == nil)

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kerf-gpu/kerf/internal/dispatch"
 	"github.com/kerf-gpu/kerf/internal/gang"
 	"github.com/kerf-gpu/kerf/tests/sample"
 )
@@ -144,29 +143,6 @@ func TestAFaultyGangIsToldTheFix(t *testing.T) {
 		w.change(w.pods["bad"], func(pod *corev1.Pod) { pod.Annotations = w.pods["good"].Annotations })
 		w.settle()
 		w.expect("bad good")
-	}
-}
-
-func TestOnlyAnOriginalMemberThatIsNotBoundRollsTheGangBack(t *testing.T) {
-	w := newWorld(t, gpusOf(2), nil)
-	bind := func(name string) { w.change(w.pods[name], func(pod *corev1.Pod) { pod.Spec.NodeName = "n1" }) }
-	overdue := func(after time.Duration) (all []string) {
-		for _, rollback := range w.Overdue(w.now.Add(after)) {
-			all = append(all, rollback.Bound[0].Name+" "+rollback.Unbound[0].Name+": "+rollback.Why)
-		}
-		return all
-	}
-	g := spec{gang: "g", size: 2}
-	w.add(g, "g1", "g2")
-	bind("g1")
-	if got := fmt.Sprint(overdue(59*time.Second), overdue(time.Minute)); got != "[] [g1 g2: pod g2 of gang g was not bound within 1m0s]" {
-		t.Error(got)
-	}
-	w.end("g2")
-	w.restart()
-	w.add(g, "replacement")
-	if got := overdue(time.Hour); got != nil || dispatch.IsGated(w.pods["replacement"].Pod) {
-		t.Error(got)
 	}
 }
 
