@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,6 +58,10 @@ func (c *crew) noteChange() {
 	if c != nil && c.job != nil && !c.job.fresh && c.takeCensus() != c.counted {
 		c.job.fresh = true
 	}
+}
+
+func (c *crew) inOrder() []*member {
+	return slices.SortedFunc(maps.Values(c.members), func(a, b *member) int { return cmp.Compare(a.serial, b.serial) })
 }
 
 // census counts the members of a gang that are not in line.

@@ -1,10 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,10 +31,6 @@ func (d *Dispatcher) Overdue(now time.Time) (rollbacks []Rollback) {
 		}
 	}
 	return rollbacks
-}
-
-func (c *crew) inOrder() []*member {
-	return slices.SortedFunc(maps.Values(c.members), func(a, b *member) int { return cmp.Compare(a.serial, b.serial) })
 }
 
 // lateMember returns a pod that was ungated with a gang that got its GPUs before
