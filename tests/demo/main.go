@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/cluster"
 	"github.com/kerf-gpu/kerf/tests/lab"
 )
@@ -80,7 +81,8 @@ func runLab(keep bool) error {
 		return nil
 	}
 	fmt.Println(" The cluster is running:")
-	say("export KUBECONFIG=%s PATH=%s:$PATH\nkubectl apply -f demo/3-four-shares.yaml\nmake demo-stop", c.HostKubeconfig(), c.Tool(""))
+	say("export KUBECONFIG=%s PATH=%s:%s:$PATH\nkubectl apply -f demo/3-four-shares.yaml\nkubectl kerf top\nmake demo-stop",
+		c.HostKubeconfig(), c.Tool(""), checkout.Path("bin"))
 	fmt.Println(keptMarker)
 	<-c.Context().Done()
 	return context.Cause(c.Context())
