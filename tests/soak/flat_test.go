@@ -25,6 +25,9 @@ var growth = map[string]float64{
 	"live heap": 3 << 20, "goroutines": 10, "open files": 5, "series": 20, "files on the node": 0, "start time": 0,
 }
 
+// The garbage collector of an idle program runs this often.
+const collectorInterval = 2 * time.Minute
+
 // The first half of the pods fills the caches that have a bound.
 func TestResourcesStayFlat(t *testing.T) {
 	s := newSoak(t)
@@ -35,7 +38,10 @@ func TestResourcesStayFlat(t *testing.T) {
 			sleep(s.ctx, 100*time.Millisecond)
 		}
 		users.finish()
-		// Requests end, and the garbage collector runs at least every two minutes.
+		// A long run can afford to measure the heap at rest.
+		if *totalPods >= 1000 {
+			sleep(s.ctx, collectorInterval+10*time.Second)
+		}
 		s.must(s.await(func() (err error) {
 			if figures[half], err = s.measure(); err != nil || half == 0 {
 				return err
