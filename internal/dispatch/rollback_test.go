@@ -30,7 +30,11 @@ func (w *world) dropAllocationTimes() {
 
 func (w *world) overdue(after time.Duration) (all []string) {
 	for _, rollback := range w.Overdue(w.now.Add(after)) {
-		all = append(all, fmt.Sprintf("%d bound, %s: %s", len(rollback.Bound), rollback.Unbound[0].Name, rollback.Why))
+		var bound []string
+		for _, pod := range rollback.Bound {
+			bound = append(bound, pod.Name)
+		}
+		all = append(all, fmt.Sprintf("%v %s: %s", bound, rollback.Unbound[0].Name, rollback.Why))
 	}
 	return all
 }
@@ -42,13 +46,16 @@ func TestOnlyAnOriginalMemberThatIsNotBoundRollsTheGangBack(t *testing.T) {
 			w.add(g, "g1", "g2")
 			store(w)
 			w.bind("g1")
-			if got := fmt.Sprint(w.overdue(59*time.Second), w.overdue(time.Minute)); got != "[] [1 bound, g2: pod g2 of gang g was not bound within 1m0s]" {
+			if got := fmt.Sprint(w.overdue(59*time.Second), w.overdue(time.Minute)); got != "[] [[g1] g2: pod g2 of gang g was not bound within 1m0s]" {
 				t.Error(got)
 			}
 			w.end("g2")
 			w.restart()
 			w.add(g, "replacement")
 			store(w)
+			if got := w.overdue(time.Hour); got != nil {
+				t.Error(got)
+			}
 			w.restart()
 			if got := append(w.overdue(0), w.overdue(time.Hour)...); got != nil || dispatch.IsGated(w.pods["replacement"].Pod) {
 				t.Error(got)
@@ -62,7 +69,7 @@ func TestWithNoStoredTimeTheDeadlineCountsFromEachAllocationSeen(t *testing.T) {
 	w.add(spec{gang: "g", size: 2}, "g1", "g2")
 	w.dropAllocationTimes()
 	for range 2 {
-		if got := fmt.Sprint(w.overdue(0), w.overdue(59*time.Second), w.overdue(time.Minute)); got != "[] [] [0 bound, g1: pod g1 of gang g was not bound within 1m0s]" {
+		if got := fmt.Sprint(w.overdue(0), w.overdue(59*time.Second), w.overdue(time.Minute)); got != "[] [] [[] g1: pod g1 of gang g was not bound within 1m0s]" {
 			t.Error(got)
 		}
 		w.now = w.now.Add(time.Hour)
