@@ -4,7 +4,7 @@
 
 #include "meter.h"
 
-// How long what the monitor publishes holds.
+// How long what a process publishes holds, beyond the work that it has queued.
 #define ACTIVITY_SPAN (4 * MS)
 
 extern _Atomic bool monitor_idle __attribute__((visibility("hidden")));

@@ -109,6 +109,8 @@ static bool holds(uint64_t until, uint64_t now, uint64_t horizon) {
 
 static void add_slot(struct survey *survey, const struct slot *slot, uint64_t now) {
     survey->active += holds(slot->active_until, now, ACTIVITY_HORIZON);
+    if (slot->active_until <= now + ACTIVITY_HORIZON)
+        survey->active_at = larger(survey->active_at, smaller(slot->active_until, now));
     survey->running_long += holds(slot->long_until, now, ACTIVITY_HORIZON);
     survey->changing |= holds(slot->changing_until, now, 2 * CHANGE_HORIZON);
     survey->short_work += slot->short_work;

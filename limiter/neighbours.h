@@ -20,6 +20,8 @@ struct neighbours {
 // What all other processes on the GPU, this share's too, are doing.
 struct survey {
     unsigned active, running_long;
+    // The latest moment at which any had work.
+    uint64_t active_at;
     uint64_t short_work;
     // Another share is owed reserved time, or goes first for spare time.
     bool go_first;

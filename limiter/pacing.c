@@ -100,7 +100,7 @@ static bool note_stream(struct meter *meter, CUstream stream, uint64_t now) {
 static void publish(struct meter *meter, const struct cost *cost, uint64_t estimate, uint64_t now) {
     struct slot *own = meter->budget->lead->own;
     POKE(meter->launched_at, now);
-    POKE(own->active_until, now + ACTIVITY_SPAN);
+    POKE(own->active_until, larger(PEEK(own->active_until), now + ACTIVITY_SPAN));
     if (PEEK(cost->floor) < SHORT_KERNEL)
         POKE(own->short_work, PEEK(own->short_work) + estimate);
 }

@@ -14,6 +14,9 @@
 #define RECENT (3 * MS)
 #define PATIENCE_PERIOD (200 * MS)
 
+// Short of the horizon, because a reader takes the time before it reads.
+#define LONGEST_SPAN (ACTIVITY_HORIZON / 4 * 3)
+
 static bool has_rival(const struct meter *meter) {
     const struct budget *budget = meter->budget;
     for (unsigned i = 0; i < meter->neighbours.count; i++) {
@@ -55,13 +58,20 @@ static bool insists(struct meter *meter, bool recent, uint64_t interval) {
     return meter->insisting && recent;
 }
 
+// Queued work runs on while this thread is kept from the CPU, so what it says
+// must last as long. A neighbour would take silence for spare time.
+static uint64_t span(const struct meter *meter, const struct bracket *running) {
+    uint64_t left = running ? meter->queued - smaller(running->weighted / 1024, running->queued) : 0;
+    return smaller(left + ACTIVITY_SPAN, LONGEST_SPAN);
+}
+
 static void publish(struct meter *meter, const struct bracket *running, uint64_t interval, uint64_t now) {
     const struct budget *budget = meter->budget;
     struct slot *own = budget->lead->own;
-    uint64_t until = now + ACTIVITY_SPAN;
+    uint64_t until = now + span(meter, running);
     bool wants = running || meter->waiting_until > now, recent = meter->launched_at + RECENT > now;
-    if (running || !recent)
-        own->active_until = running ? until : 0;
+    // It stays in the past, for a neighbour that looks late.
+    own->active_until = running ? until : recent ? meter->launched_at + ACTIVITY_SPAN : smaller(own->active_until, now);
     own->long_until = running && running->cost->floor >= SHORT_KERNEL ? until : 0;
     own->spare_until = !budget->capped && (wants || recent) ? until : 0;
     if (budget->cores) {

@@ -94,6 +94,17 @@ func TestComputeBurst(t *testing.T) {
 	expectShares(t, "priority", none, 3, tenant{"burst=20 priority=0 kernel=1000", 80}, tenant{"burst=20 priority=1 kernel=1000", 20})
 }
 
+func TestComputeSharesHoldWhenThreadsWakeLate(t *testing.T) {
+	none := simgpu.Options{}
+	// Silence is not spare time.
+	for _, kernel := range []string{"kernel=20000", "kernel=50000"} {
+		expectShares(t, "30 and 70 "+kernel, none, 3, tenant{"burst=30 stall=7 " + kernel, 30}, tenant{"burst=70 stall=9 " + kernel, 70})
+	}
+	expectShares(t, "beside a coreless share", none, 2, tenant{"cap=70 kernel=20000 stall=9", 70}, tenant{"kernel=50000", 0})
+	// Its slices are not the stalled tenant's own work.
+	expectShares(t, "a neighbour starts unseen", none, 2, tenant{"cap=45 kernel=1000 stall=30", 45}, tenant{"burst=55 kernel=10000 wake=110", 0})
+}
+
 func TestComputeAShareComesBackWhenItsOwnerWakes(t *testing.T) {
 	judge(t, simgpu.Options{}, func(m machine) (string, bool) {
 		usages := m.burn("burst=70 kernel=1000 wake=1000 seconds=1", "burst=30 kernel=1000 wake=100 seconds=2.5")

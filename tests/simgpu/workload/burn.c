@@ -7,6 +7,7 @@
 //   sync=1        waits for each launch
 //   rest=US       then sleeps
 //   wake=MS       launches one kernel, and sleeps this long before the rest
+//   stall=MS      is kept from the CPU for this long, a tenth of the time
 //   workers=N     forks, after CUDA has been used
 //   collective=KERNEL_NAME, ranks=N, rank=R
 //                 each step ends in a kernel that waits for the other ranks;
@@ -21,6 +22,7 @@
 #include <unistd.h>
 
 #include "binding.h"
+#include "stalls.h"
 
 #define CHECK(call)                                  \
     for (int result_ = cuda.call; result_ != 0;)     \
@@ -132,6 +134,7 @@ static void burn(void) {
         launch_on(NULL, lengths[0]);
         usleep((useconds_t)(1000 * number("wake")));
     }
+    stalls_begin(1000000 * number("stall"));
     pthread_t printer;
     pthread_create(&printer, NULL, print_busy_time, (void *)(intptr_t)number("rank"));
     for (double end = seconds_now() + atof(text("seconds", "1")); steps ? count < steps : seconds_now() < end; count++) {
