@@ -9,25 +9,6 @@ import (
 	"github.com/kerf-gpu/kerf/tests/simgpu"
 )
 
-// judge runs a case again if it fails: the simulated GPU keeps real time, so a
-// host that stalls the tenants for a moment shows in the figures.
-func judge(t *testing.T, options simgpu.Options, check func(machine) (report string, passed bool)) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("takes real time")
-	}
-	t.Parallel()
-	for attempt := 1; ; attempt++ {
-		report, passed := check(machineWith(t, options))
-		if t.Log(report); passed {
-			return
-		}
-		if attempt == 3 {
-			t.FailNow()
-		}
-	}
-}
-
 // tenant should get a percent of the GPU. With none, it is only there.
 type tenant struct {
 	description string
