@@ -110,19 +110,17 @@ static bool read_elapsed(struct meter *meter, struct bracket *bracket, uint64_t 
 }
 
 // The monitor may not have looked since a neighbour began. One disturbed timing
-// that passes for clean would raise the kernel's cost for seconds, so any that is
-// longer than usual gets a look of its own.
-static unsigned rivals_during(const struct meter *meter, const struct bracket *bracket, uint64_t elapsed) {
+// that passes for clean would raise the kernel's cost for seconds, so this looks again.
+static unsigned rivals_during(const struct meter *meter, const struct bracket *bracket) {
     if (meter->contended_at + 2 * MS > bracket->opened_at)
         return meter->rivals;
-    if (!cost_is_exceeded(bracket->cost, elapsed))
-        return 0;
     struct survey survey = neighbours_survey(&meter->neighbours);
     return survey.active_at > bracket->opened_at ? (unsigned)larger(survey.active, 1) : 0;
 }
 
 static uint64_t measure(struct meter *meter, struct bracket *bracket) {
     struct timing timing = {
+        .rivals = rivals_during(meter, bracket),
         .whole_slices = meter->whole_slices && !bracket->was_idle,
         .weight = bracket->watched ? (unsigned)(bracket->weighted / bracket->watched) : meter->weight,
     };
@@ -134,7 +132,6 @@ static uint64_t measure(struct meter *meter, struct bracket *bracket) {
         cost->untimed = 0;
         return cost->known ? bracket->estimate : timing.elapsed / 2;
     }
-    timing.rivals = rivals_during(meter, bracket, timing.elapsed);
     if (cost->tag == bracket->tag && (bracket->telling || !cost->known)) {
         // Once earlier timings have shown a kernel to have grown, those that were
         // launched untimed at its old cost are charged the rest.

@@ -50,10 +50,6 @@ static bool is_close(uint64_t a, uint64_t b) {
     return larger(a, b) - smaller(a, b) <= b / 16 + 20 * US;
 }
 
-bool cost_is_exceeded(const struct cost *cost, uint64_t elapsed) {
-    return !cost->known || (elapsed > cost->estimate && !is_close(elapsed, cost->estimate));
-}
-
 // For a short kernel, a neighbour's slice or so more than usual. For a long one
 // with a clean estimate, about what dividing the time among the busy gives.
 static bool neighbours_explain(const struct cost *cost, struct timing timing) {

@@ -57,9 +57,6 @@ static inline bool cost_awaits_timing(const struct cost *cost) {
     return PEEK(cost->being_timed) >= most && PEEK(cost->estimate) < MS / 2;
 }
 
-// Whether a timing is longer than the kernel's estimate, or it has none.
-bool cost_is_exceeded(const struct cost *cost, uint64_t elapsed);
-
 // Whether a moment alone on the GPU is needed to know the kernel well.
 bool cost_wants_clean_timing(const struct cost *cost);
 

@@ -11,6 +11,11 @@
 #define RESERVED_QUEUE (60 * MS)
 #define SPARE_QUEUE (8 * MS)
 
+// That runs dry while a thread is kept from the CPU, so one that has woken late
+// queues more for a while, unless its neighbours are mostly owed time.
+#define STALLED_SPARE_QUEUE (24 * MS)
+#define STALL_MEMORY SECOND
+
 #define BATCH (12 * MS)
 #define LONGEST_SLEEP (50 * MS)
 
@@ -37,6 +42,11 @@ static uint64_t queue_delay(struct meter *meter, const struct cost *cost, uint64
     pthread_mutex_unlock(&meter->mutex);
     capture_restore(mode);
     return delay;
+}
+
+static uint64_t spare_queue(const struct meter *meter, uint64_t now) {
+    bool deep = PEEK(meter->woke_late_at) + STALL_MEMORY > now && PEEK(meter->yielded) < YIELD_PERIOD / 2;
+    return deep ? STALLED_SPARE_QUEUE : SPARE_QUEUE;
 }
 
 struct admission {
@@ -66,13 +76,13 @@ static uint64_t try_admit(struct meter *meter, const struct cost *cost, struct a
         return admission->batch_at - now;
     if (PEEK(meter->yields) && now - admission->since < LONGEST_WAIT)
         return MS;
-    return queue_delay(meter, cost, SPARE_QUEUE, now);
+    return queue_delay(meter, cost, spare_queue(meter, now), now);
 }
 
 static struct admission admit(struct meter *meter, const struct cost *cost) {
     struct admission admission = {.now = now_ns()};
     admission.since = admission.now;
-    for (uint64_t delay; (delay = try_admit(meter, cost, &admission)); admission.now = now_ns()) {
+    for (uint64_t delay; (delay = try_admit(meter, cost, &admission));) {
         delay = smaller(delay, LONGEST_SLEEP);
         POKE(meter->waiting_until, admission.now + delay + MS);
         // A wait for the share's own queue is not throttling.
@@ -81,6 +91,9 @@ static struct admission admit(struct meter *meter, const struct cost *cost) {
         int saved_errno = errno;
         sleep_for(delay);
         errno = saved_errno;
+        uint64_t due = admission.now + delay;
+        if ((admission.now = now_ns()) > due + SPARE_QUEUE / 2)
+            POKE(meter->woke_late_at, admission.now);
     }
     return admission;
 }

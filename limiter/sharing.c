@@ -10,7 +10,7 @@
 // It is more than they queue on spare time, so one that keeps up never asks.
 #define OWED_AFTER (12 * MS)
 
-// A launch this recent suggests more work, though none is seen on the GPU.
+// A launch or an end this recent suggests more work, though none is seen on the GPU.
 #define RECENT (3 * MS)
 #define PATIENCE_PERIOD (200 * MS)
 
@@ -69,9 +69,10 @@ static void publish(struct meter *meter, const struct bracket *running, uint64_t
     const struct budget *budget = meter->budget;
     struct slot *own = budget->lead->own;
     uint64_t until = now + span(meter, running);
-    bool wants = running || meter->waiting_until > now, recent = meter->launched_at + RECENT > now;
+    bool wants = running || meter->waiting_until > now, launched = meter->launched_at + RECENT > now;
+    bool recent = launched || meter->head_since + RECENT > now;
     // It stays in the past, for a neighbour that looks late.
-    own->active_until = running ? until : recent ? meter->launched_at + ACTIVITY_SPAN : smaller(own->active_until, now);
+    own->active_until = running ? until : launched ? meter->launched_at + ACTIVITY_SPAN : smaller(own->active_until, now);
     own->long_until = running && running->cost->floor >= SHORT_KERNEL ? until : 0;
     own->spare_until = !budget->capped && (wants || recent) ? until : 0;
     if (budget->cores) {
@@ -97,6 +98,7 @@ bool sharing_update(struct meter *meter, uint64_t now) {
     struct survey survey = neighbours_survey(&meter->neighbours);
     meter->surveyed_at = now;
     meter->yields = survey.go_first;
+    meter->yielded = meter->yielded * (YIELD_PERIOD - interval) / YIELD_PERIOD + (survey.go_first ? interval : 0);
     if (survey.active) {
         meter->rivals = survey.active;
         meter->contended_at = now;

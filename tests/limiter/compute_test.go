@@ -59,6 +59,7 @@ func TestComputeCapWithNeighbours(t *testing.T) {
 		expectShares(t, name+" capped", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{"cap=50 " + pair[1], 50})
 		expectShares(t, name+" coreless", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{pair[1], 0})
 	}
+	expectShares(t, "pauses between kernels", simgpu.Options{}, 2, tenant{"cap=60 kernel=20000 sync=1 rest=1000", 60}, tenant{"kernel=20000", 0})
 	expectShares(t, "varying length", simgpu.Options{}, 2, tenant{"cap=30 kernel=50 other=400", 30}, tenant{"cap=50 kernel=3000", 50})
 	expectShares(t, "shorter slices", simgpu.Options{TimeSlice: time.Millisecond}, 2, tenant{"cap=20 kernel=300", 20}, tenant{"cap=60 kernel=10000", 60})
 	expectShares(t, "three", simgpu.Options{}, 2, tenant{"cap=20 kernel=100", 20}, tenant{"cap=30 kernel=10000", 30}, tenant{"cap=40 kernel=25000", 40})
@@ -82,6 +83,7 @@ func TestComputeSharesHoldWhenThreadsWakeLate(t *testing.T) {
 		expectShares(t, "30 and 70 "+kernel, none, 3, tenant{"burst=30 stall=7 " + kernel, 30}, tenant{"burst=70 stall=9 " + kernel, 70})
 	}
 	expectShares(t, "beside a coreless share", none, 2, tenant{"cap=70 kernel=20000 stall=9", 70}, tenant{"kernel=50000", 0})
+	expectShares(t, "priority", none, 3, tenant{"burst=20 priority=0 kernel=1000 stall=20", 80}, tenant{"burst=20 priority=1 kernel=1000", 20})
 	// Its slices are not the stalled tenant's own work.
 	expectShares(t, "a neighbour starts unseen", none, 2, tenant{"cap=45 kernel=1000 stall=30", 45}, tenant{"burst=55 kernel=10000 wake=110", 0})
 }
