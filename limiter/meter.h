@@ -32,8 +32,6 @@ struct bracket {
 
 enum { BRACKETS = 512 };
 
-#define YIELD_PERIOD (200 * MS)
-
 struct meter {
     struct budget *budget;
     // The longest that a launch is held for what was used before it.
@@ -41,8 +39,8 @@ struct meter {
 
     // The monitor tells launches whether to be paced at all, and to leave spare time.
     _Atomic bool needed, yields;
-    // About how much of the last YIELD_PERIOD was spent yielding.
-    _Atomic uint64_t yielded;
+    // Every neighbour gets its cores from the GPU's own turns, however much is queued here.
+    _Atomic bool turns_suffice;
 
     // Launches tell each other and the monitor.
     _Atomic uint64_t launched_at, waiting_until, untimed_work, mixed_streams_at, woke_late_at;

@@ -12,7 +12,7 @@
 #define SPARE_QUEUE (8 * MS)
 
 // That runs dry while a thread is kept from the CPU, so one that has woken late
-// queues more for a while, unless its neighbours are mostly owed time.
+// queues more for a while, where that keeps no lender waiting for its share.
 #define STALLED_SPARE_QUEUE (24 * MS)
 #define STALL_MEMORY SECOND
 
@@ -45,7 +45,7 @@ static uint64_t queue_delay(struct meter *meter, const struct cost *cost, uint64
 }
 
 static uint64_t spare_queue(const struct meter *meter, uint64_t now) {
-    bool deep = PEEK(meter->woke_late_at) + STALL_MEMORY > now && PEEK(meter->yielded) < YIELD_PERIOD / 2;
+    bool deep = PEEK(meter->woke_late_at) + STALL_MEMORY > now && PEEK(meter->turns_suffice);
     return deep ? STALLED_SPARE_QUEUE : SPARE_QUEUE;
 }
 

@@ -27,6 +27,13 @@ static bool has_rival(const struct meter *meter) {
     return false;
 }
 
+static bool turns_suffice(const struct neighbours *neighbours) {
+    for (unsigned i = 0; i < neighbours->count; i++)
+        if (neighbours->shares[i].cores * (neighbours->count + 1) >= ALL_CORES)
+            return false;
+    return true;
+}
+
 // The time between two events includes other processes' slices. Those with short
 // kernels say how much work they have. The rest is divided among the busy.
 static void weigh(struct meter *meter, const struct survey *survey, struct bracket *running, uint64_t interval) {
@@ -90,6 +97,7 @@ bool sharing_update(struct meter *meter, uint64_t now) {
         neighbours_open(&meter->neighbours, meter->budget);
         meter->listed_at = now;
         meter->needed = meter->budget->capped || has_rival(meter);
+        meter->turns_suffice = turns_suffice(&meter->neighbours);
     }
     if (!meter->needed)
         return false;
@@ -98,7 +106,6 @@ bool sharing_update(struct meter *meter, uint64_t now) {
     struct survey survey = neighbours_survey(&meter->neighbours);
     meter->surveyed_at = now;
     meter->yields = survey.go_first;
-    meter->yielded = meter->yielded * (YIELD_PERIOD - interval) / YIELD_PERIOD + (survey.go_first ? interval : 0);
     if (survey.active) {
         meter->rivals = survey.active;
         meter->contended_at = now;
