@@ -25,7 +25,7 @@ $(SIM_MPS): $(SIM_DRIVER)/mps_control.c $(SIM_DRIVER)/mps.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_STRICT) -o $@ $< -ldl
 
-$(C_BIN)/simgpu/cuda-burn: $(addprefix tests/simgpu/workload/,stalls.c stalls.h)
+$(C_BIN)/simgpu/cuda-burn: $(addprefix tests/simgpu/workload/,stalls.c stalls.h) $(SIM_DRIVER)/clock.h
 $(C_BIN)/simgpu/cuda-%: tests/simgpu/workload/%.c $(BINDING)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_STRICT) -o $@ $(filter %.c,$^) -pthread -ldl

@@ -18,9 +18,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "../driver/clock.h"
 #include "binding.h"
 #include "stalls.h"
 
@@ -41,12 +41,6 @@ static const char *text(const char *name, const char *otherwise) {
 
 static uint64_t number(const char *name) {
     return strtoull(text(name, "0"), NULL, 10);
-}
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static void *print_busy_time(void *device) {
@@ -137,7 +131,7 @@ static void burn(void) {
     stalls_begin(1000000 * number("stall"));
     pthread_t printer;
     pthread_create(&printer, NULL, print_busy_time, (void *)(intptr_t)number("rank"));
-    for (double end = seconds_now() + atof(text("seconds", "1")); steps ? count < steps : seconds_now() < end; count++) {
+    for (uint64_t end = clock_now() + (uint64_t)(1e9 * atof(text("seconds", "1"))); steps ? count < steps : clock_now() < end; count++) {
         if (collective)
             step_ranks(collective, lengths[0], count);
         else

@@ -3,15 +3,9 @@
 #include <errno.h>
 #include <time.h>
 
-enum { SECOND = 1000000000 };
+#include "../driver/clock.h"
 
 static _Atomic uint64_t first, stall;
-
-static uint64_t clock_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
 
 void stalls_begin(uint64_t ns) {
     first = clock_now();
@@ -26,7 +20,9 @@ int nanosleep(const struct timespec *length, struct timespec *left) {
         return -1;
     }
     uint64_t each = stall, into = each ? (clock_now() - first) % (10 * each) : 0;
-    if (into < each)
-        clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){(time_t)((each - into) / SECOND), (long)((each - into) % SECOND)}, NULL);
+    if (into < each) {
+        struct timespec rest = as_timespec(each - into);
+        clock_nanosleep(CLOCK_MONOTONIC, 0, &rest, NULL);
+    }
     return 0;
 }
