@@ -7,7 +7,7 @@
 #define LIST_INTERVAL (20 * MS)
 
 // A share that is this far behind its reservation asks the others to make way.
-// It is more than they queue on spare time, so one that keeps up never asks.
+// It is more than they usually queue on spare time, so one that keeps up seldom asks.
 #define OWED_AFTER (12 * MS)
 
 // A launch or an end this recent suggests more work, though none is seen on the GPU.
