@@ -1,6 +1,6 @@
 // Linear memory that a context owns.
 #include "driver.h"
-#include "holdings.h"
+#include "allocations.h"
 #include "report.h"
 
 static CUresult record(CUresult result, struct holder *holder, const CUdeviceptr *pointer) {

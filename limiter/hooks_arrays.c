@@ -1,6 +1,6 @@
 // Arrays, charged at the size of their elements. Their padding is the driver's secret.
 #include "driver.h"
-#include "holdings.h"
+#include "allocations.h"
 #include "size.h"
 
 // Takes the values of CUarray_format.

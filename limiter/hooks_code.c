@@ -1,6 +1,6 @@
 // Modules and libraries, and the calls that load their kernels lazily.
 #include "driver.h"
-#include "holdings.h"
+#include "allocations.h"
 #include "overhead.h"
 
 // With no current context nothing is loaded yet, and nothing is measured.

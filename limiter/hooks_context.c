@@ -1,6 +1,6 @@
 // The start of CUDA, and contexts: each takes memory, and frees its own at its end.
 #include "driver.h"
-#include "holdings.h"
+#include "allocations.h"
 #include "monitor.h"
 #include "mps.h"
 #include "overhead.h"

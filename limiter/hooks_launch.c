@@ -2,7 +2,7 @@
 #include "driver.h"
 #include "monitor.h"
 #include "pacing.h"
-#include "reserves.h"
+#include "mempools.h"
 
 static uint64_t shape_of(unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned threads) {
     return ((grid_x * UINT64_C(1000003) + grid_y) * 1000003 + grid_z) * 1000003 + threads;
@@ -28,7 +28,7 @@ static uint64_t shape_of(unsigned grid_x, unsigned grid_y, unsigned grid_z, unsi
            config, function, arguments, extra)
 
 #define LAUNCH_GRAPH(on, symbol)                            \
-    CUresult uploaded = reserves_upload_graph(graph, on);   \
+    CUresult uploaded = mempools_upload_graph(graph, on);   \
     if (uploaded != CUDA_SUCCESS)                           \
         return uploaded;                                    \
     LAUNCH(graph, false, 0, on, symbol, graph, stream)

@@ -1,11 +1,11 @@
 // Stream-ordered allocation, and graphs with allocation nodes.
 #include "driver.h"
-#include "reserves.h"
+#include "mempools.h"
 
 static CUresult note_device(CUresult result, const CUmemoryPool *pool, CUdevice device) {
     struct budget *budget = NULL;
     if (result == CUDA_SUCCESS && (result = budget_of_device(device, &budget)) == CUDA_SUCCESS)
-        reserves_note_pool(*pool, budget);
+        mempools_note_pool(*pool, budget);
     return result;
 }
 
@@ -13,7 +13,7 @@ static CUresult note_location(CUresult result, const CUmemoryPool *pool, const C
     if (result == CUDA_SUCCESS && location->type == CU_MEM_LOCATION_TYPE_DEVICE)
         return note_device(result, pool, location->id);
     if (result == CUDA_SUCCESS)
-        reserves_note_pool(*pool, NULL);
+        mempools_note_pool(*pool, NULL);
     return result;
 }
 
@@ -39,7 +39,7 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
 }
 
 CUresult cuMemPoolDestroy(CUmemoryPool pool) {
-    return reserves_destroy_pool(pool);
+    return mempools_destroy_pool(pool);
 }
 
 // Each variant of the calls is the plain one on the stream that it means.
@@ -62,7 +62,7 @@ static CUresult allocate_on_stream(CUdeviceptr *pointer, size_t bytes, CUstream 
         if (result == CUDA_SUCCESS)
             result = cuDeviceGetMemPool(&pool, device);
     }
-    return result ? result : reserves_allocate(&(struct pool_allocation){call_with_current_pool, pointer, bytes, pool, stream});
+    return result ? result : mempools_allocate(&(struct pool_allocation){call_with_current_pool, pointer, bytes, pool, stream});
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) {
@@ -74,7 +74,7 @@ CUresult cuMemAllocAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUstream strea
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
-    return pool ? reserves_allocate(&(struct pool_allocation){call_with_pool, pointer, bytes, pool, stream}) : CUDA_ERROR_INVALID_VALUE;
+    return pool ? mempools_allocate(&(struct pool_allocation){call_with_pool, pointer, bytes, pool, stream}) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUmemoryPool pool, CUstream stream) {
@@ -83,7 +83,7 @@ CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUmemo
 
 // Pools give memory back when they are trimmed, and at any synchronisation.
 static CUresult refreshed(CUresult result) {
-    reserves_refresh();
+    mempools_refresh();
     return result;
 }
 
@@ -117,13 +117,13 @@ CUresult cuEventSynchronize(CUevent event) {
 
 CUresult cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before, size_t count,
                                 CUDA_MEM_ALLOC_NODE_PARAMS *parameters) {
-    reserves_expect_graphs();
+    mempools_expect_graphs();
     return REAL(cuGraphAddMemAllocNode, node, graph, before, count, parameters);
 }
 
 static void note_node(const CUgraphNodeParams *parameters) {
     if (parameters && parameters->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
-        reserves_expect_graphs();
+        mempools_expect_graphs();
 }
 
 CUresult cuGraphAddNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before, size_t count, CUgraphNodeParams *parameters) {
@@ -138,7 +138,7 @@ CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *
 }
 
 CUresult cuGraphUpload(CUgraphExec graph, CUstream stream) {
-    CUresult result = reserves_upload_graph(graph, stream);
+    CUresult result = mempools_upload_graph(graph, stream);
     return result == CUDA_SUCCESS ? REAL(cuGraphUpload, graph, stream) : result;
 }
 

@@ -1,7 +1,7 @@
 // Makes CUDA and NVML report the limit as the GPU's size.
 #include "budget.h"
 #include "driver.h"
-#include "reserves.h"
+#include "mempools.h"
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     struct budget *budget = NULL;
@@ -23,7 +23,7 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
         return result;
     struct memory_view view = {.total = real_total, .available = real_available};
     if (budget) {
-        reserves_refresh();
+        mempools_refresh();
         view = budget_view(budget, real_total, real_available);
     }
     if (available)

@@ -1,7 +1,7 @@
 // Virtual memory management. Memory from cuMemCreate lives until its handle is
 // released and its last mapping is gone.
 #include "driver.h"
-#include "holdings.h"
+#include "allocations.h"
 
 static CUresult record(CUresult result, struct holder *holder, enum holder_kind kind, const unsigned long long *key) {
     if (holder && result == CUDA_SUCCESS) {

@@ -157,3 +157,28 @@ struct survey neighbours_survey(const struct neighbours *neighbours) {
     }
     return survey;
 }
+
+static void visit_share(const struct neighbour *share, slot_visitor *visit, void *context) {
+    enum { AT_ONCE = 32 };
+    struct slot slots[AT_ONCE];
+    uint32_t count;
+    if (pread(share->file, &count, sizeof count, (off_t)(share->section + offsetof(struct gpu_state, slots_in_use))) != sizeof count)
+        return;
+    count = (uint32_t)smaller(count, SLOTS);
+    for (uint32_t first = 0; first < count; first += AT_ONCE) {
+        ssize_t length = pread(share->file, slots, smaller(count - first, AT_ONCE) * sizeof *slots,
+                               (off_t)(share->section + offsetof(struct gpu_state, slots) + first * sizeof *slots));
+        for (ssize_t i = 0; i < length / (ssize_t)sizeof *slots; i++)
+            visit(context, share, &slots[i]);
+    }
+}
+
+void neighbours_visit(const struct neighbours *neighbours, slot_visitor *visit, void *context) {
+    const struct budget *budget = neighbours->budget;
+    for (unsigned i = 0; i < neighbours->count; i++)
+        visit_share(&neighbours->shares[i], visit, context);
+    for (const struct account *account = budget->accounts; account < budget->accounts + budget->count; account++)
+        for (unsigned i = 0, count = (unsigned)smaller(account->gpu->slots_in_use, SLOTS); i < count; i++)
+            if (&account->gpu->slots[i] != account->own)
+                visit(context, NULL, &account->gpu->slots[i]);
+}

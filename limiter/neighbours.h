@@ -39,4 +39,10 @@ void neighbours_announce(const struct share *share, const char *uuid);
 
 void neighbours_open(struct neighbours *neighbours, const struct budget *budget);
 void neighbours_close(struct neighbours *neighbours);
+
+// Shows visit the slot of every other process on the GPU. share is NULL for a
+// process of this share.
+typedef void slot_visitor(void *context, const struct neighbour *share, const struct slot *slot);
+void neighbours_visit(const struct neighbours *neighbours, slot_visitor *visit, void *context);
+
 struct survey neighbours_survey(const struct neighbours *neighbours);

@@ -61,7 +61,7 @@ func TestComputeCapWithNeighbours(t *testing.T) {
 	}
 	expectShares(t, "pauses between kernels", simgpu.Options{}, 2, tenant{"cap=60 kernel=20000 sync=1 rest=1000", 60}, tenant{"kernel=20000", 0})
 	expectShares(t, "varying length", simgpu.Options{}, 2, tenant{"cap=30 kernel=50 other=400", 30}, tenant{"cap=50 kernel=3000", 50})
-	expectShares(t, "shorter slices", simgpu.Options{TimeSlice: time.Millisecond}, 2, tenant{"cap=20 kernel=300", 20}, tenant{"cap=60 kernel=10000", 60})
+	expectShares(t, "shorter slices", simgpu.Options{Timings: simgpu.Timings{TimeSlice: time.Millisecond}}, 2, tenant{"cap=20 kernel=300", 20}, tenant{"cap=60 kernel=10000", 60})
 	expectShares(t, "three", simgpu.Options{}, 2, tenant{"cap=20 kernel=100", 20}, tenant{"cap=30 kernel=10000", 30}, tenant{"cap=40 kernel=25000", 40})
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -38,8 +37,10 @@ type Options struct {
 	Build string
 	// ContextMi is the memory that each context takes.
 	ContextMi int64
-	// TimeSlice is how long a GPU runs one process before the next: 2 ms if zero.
-	TimeSlice time.Duration
+	// MemoryLimits gives it the cap on a cgroup's memory that came with R615.
+	MemoryLimits bool
+	// Timings are DefaultTimings if zero.
+	Timings Timings
 }
 
 // LibraryFolder is where a driver root has its libraries.
@@ -112,8 +113,8 @@ func describe(machine gpu.Machine, options Options) []byte {
 	var major, minor int
 	_, _ = fmt.Sscanf(machine.CUDADriverVersion, "%d.%d", &major, &minor)
 	var text bytes.Buffer
-	fmt.Fprintln(&text, 1000*major+10*minor, flag(options.Minimal), options.ContextMi*gpu.Mi,
-		cmp.Or(options.TimeSlice, 2*time.Millisecond).Nanoseconds(), len(machine.GPUs))
+	fmt.Fprintln(&text, cmp.Or(options.Timings, DefaultTimings).describe())
+	fmt.Fprintln(&text, 1000*major+10*minor, flag(options.Minimal), flag(options.MemoryLimits), options.ContextMi*gpu.Mi, len(machine.GPUs))
 	for _, card := range machine.GPUs {
 		var row []any
 		direct := 0

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cuda_work_api.h"
+
 typedef unsigned long long CUdeviceptr, CUhandle;
 typedef struct context *CUcontext;
 
@@ -60,7 +62,8 @@ enum { LOCATION_DEVICE = 1, LOCATION_HOST_NUMA = 3 };
 enum { DEFAULT_STREAM = 0, PER_THREAD_STREAM = 2 };
 
 // X(symbol, name for cuGetProcAddress, first version, stream flag, parameters)
-#define CUDA_FUNCTIONS(X)                                                                                        \
+#define CUDA_FUNCTIONS(X) CUDA_MEMORY_FUNCTIONS(X) CUDA_WORK_FUNCTIONS(X)
+#define CUDA_MEMORY_FUNCTIONS(X)                                                                                        \
     X(cuInit, cuInit, 2000, 0, (unsigned flags))                                                                 \
     X(cuDriverGetVersion, cuDriverGetVersion, 2020, 0, (int *version))                                           \
     X(cuGetErrorName, cuGetErrorName, 6000, 0, (int result, const char **name))                                  \
@@ -125,23 +128,6 @@ enum { DEFAULT_STREAM = 0, PER_THREAD_STREAM = 2 };
     X(cuModuleUnload, cuModuleUnload, 2000, 0, (void *module))                                                   \
     X(cuModuleGetFunction, cuModuleGetFunction, 2000, 0, (void **function, void *module, const char *name))      \
     X(cuFuncGetName, cuFuncGetName, 12030, 0, (const char **name, void *function))                               \
-    X(cuStreamCreate, cuStreamCreate, 2000, 0, (void **stream, unsigned flags))                                  \
-    X(cuStreamSynchronize, cuStreamSynchronize, 2000, 0, (void *stream))                                         \
-    X(cuStreamIsCapturing, cuStreamIsCapturing, 10000, 0, (void *stream, int *status))                           \
-    X(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, 0, (void *stream, int mode))                         \
-    X(cuStreamEndCapture, cuStreamEndCapture, 10000, 0, (void *stream, void **graph))                            \
-    X(cuThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, 10010, 0, (int *mode))               \
-    X(cuEventCreate, cuEventCreate, 2000, 0, (void **event, unsigned flags))                                     \
-    X(cuEventDestroy_v2, cuEventDestroy, 4000, 0, (void *event))                                                 \
-    X(cuEventRecord, cuEventRecord, 2000, 0, (void *event, void *stream))                                        \
-    X(cuEventQuery, cuEventQuery, 2000, 0, (void *event))                                                        \
-    X(cuEventSynchronize, cuEventSynchronize, 2000, 0, (void *event))                                            \
-    X(cuEventElapsedTime, cuEventElapsedTime, 2000, 0, (float *milliseconds, void *start, void *end))            \
-    X(cuLaunchKernel, cuLaunchKernel, 4000, 0, (LAUNCH_PARAMETERS, void **extra))                                \
-    X(cuLaunchKernel_ptsz, cuLaunchKernel, 7000, 2, (LAUNCH_PARAMETERS, void **extra))                           \
-    X(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000, 0, (LAUNCH_PARAMETERS))                        \
-    X(cuLaunchKernelEx, cuLaunchKernelEx, 11060, 0,                                                              \
-      (const CUlaunchConfig *config, void *function, void **arguments, void **extra))                            \
     X(cuGraphCreate, cuGraphCreate, 10000, 0, (void **graph, unsigned flags))                                    \
     X(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040, 0,                                                  \
       (void **node, void *graph, const void *before, size_t count, CUmemAllocNodeParams *parameters))            \

@@ -77,7 +77,7 @@ static void play(struct engines *all, int minor, uint64_t now) {
     for (struct queue *queue; gpu->time < now && (queue = next_with_work(all, minor, gpu->current + !gpu->slice_left));) {
         if (queue - all->queue != gpu->current || !gpu->slice_left) {
             gpu->current = (int)(queue - all->queue);
-            gpu->slice_left = sim_machine()->time_slice;
+            gpu->slice_left = sim_machine()->timings.time_slice;
         }
         uint64_t length = least(gpu->slice_left, now - gpu->time);
         if (reachable(all, queue) == queue->submitted)

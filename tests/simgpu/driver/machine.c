@@ -27,6 +27,11 @@ static bool has_device(const char *root, const char *name) {
     return access(path, F_OK) == 0;
 }
 
+static bool read_timings(FILE *file, struct sim_timings *timings) {
+    return fscanf(file, "%" SCNu64 " %" SCNu64 " %" SCNu64 " %" SCNu64 " %d", &timings->time_slice, &timings->context_switch,
+                  &timings->event_pair, &timings->copy_per_gib, &timings->events_wait_for_turn) == 5;
+}
+
 static bool read_gpu(FILE *file, struct sim_gpu *gpu, int count) {
     if (fscanf(file, " %95s %31s %" SCNu64 " %" SCNu64 " %d %d %d %d %d %d %d %d %d %95[^\n]", gpu->uuid, gpu->bus_id,
                &gpu->usable, &gpu->reserved, &gpu->major_capability, &gpu->minor_capability, &gpu->multiprocessors, &gpu->cores,
@@ -73,8 +78,9 @@ static bool load(void) {
     if (!file)
         return false;
     int count = machine.count = 0;
-    bool read = fscanf(file, "%d %d %" SCNu64 " %" SCNu64 " %d", &machine.cuda_version, &machine.minimal, &machine.context_size,
-                       &machine.time_slice, &count) == 5 && count <= MAX_GPUS;
+    bool read = read_timings(file, &machine.timings) &&
+                fscanf(file, "%d %d %d %" SCNu64 " %d", &machine.cuda_version, &machine.minimal, &machine.memory_limits,
+                       &machine.context_size, &count) == 5 && count <= MAX_GPUS;
     for (int minor = 0; read && minor < count; minor++) {
         struct sim_gpu *gpu = &machine.gpus[machine.count];
         read = read_gpu(file, gpu, count);

@@ -28,8 +28,15 @@ struct sim_machine {
     int cuda_version;
     // Optional calls answer NOT_SUPPORTED, as on consumer cards.
     int minimal;
-    // The memory that a context takes, and how long a GPU runs one before the next.
-    uint64_t context_size, time_slice;
+    // The driver has its own cap on a cgroup's memory.
+    int memory_limits;
+    // The memory that a context takes.
+    uint64_t context_size;
+    // In nanoseconds, as timings.go describes them.
+    struct sim_timings {
+        uint64_t time_slice, context_switch, event_pair, copy_per_gib;
+        int events_wait_for_turn;
+    } timings;
     // Only the GPUs whose device nodes this process can see.
     int count;
     struct sim_gpu gpus[MAX_GPUS];

@@ -1,4 +1,4 @@
-#include "holdings.h"
+#include "allocations.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include "driver.h"
 #include "overhead.h"
 #include "process_lock.h"
-#include "reserves.h"
+#include "mempools.h"
 
 struct charge {
     struct budget *budget;
@@ -83,7 +83,7 @@ struct holder *holder_adopt(struct budget *budget, uint64_t bytes) {
 
 struct holder *holder_charge(struct budget *budget, uint64_t bytes) {
     overhead_announce(budget, true);
-    struct holder *holder = reserves_make_room(budget, bytes) ? holder_adopt(budget, bytes) : NULL;
+    struct holder *holder = mempools_make_room(budget, bytes) ? holder_adopt(budget, bytes) : NULL;
     if (holder)
         holder->charge->announced = true;
     else

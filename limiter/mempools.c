@@ -1,4 +1,4 @@
-#include "reserves.h"
+#include "mempools.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -85,7 +85,7 @@ static void trim_all(struct budget *budget) {
             trim(reserve);
 }
 
-bool reserves_make_room(struct budget *budget, uint64_t bytes) {
+bool mempools_make_room(struct budget *budget, uint64_t bytes) {
     if (reserves) {
         if (budget_try_charge(budget, bytes))
             return true;
@@ -96,7 +96,7 @@ bool reserves_make_room(struct budget *budget, uint64_t bytes) {
     return budget_charge(budget, bytes);
 }
 
-void reserves_refresh(void) {
+void mempools_refresh(void) {
     if (!reserves)
         return;
     CUstreamCaptureMode mode = enter();
@@ -106,7 +106,7 @@ void reserves_refresh(void) {
     leave(mode);
 }
 
-void reserves_note_pool(CUmemoryPool pool, struct budget *budget) {
+void mempools_note_pool(CUmemoryPool pool, struct budget *budget) {
     pthread_mutex_lock(&mutex);
     if (!find(pool, 0))
         add(pool, 0, budget);
@@ -115,7 +115,7 @@ void reserves_note_pool(CUmemoryPool pool, struct budget *budget) {
 
 // What is still allocated from a destroyed pool stays charged: the driver can
 // no longer be asked about it.
-CUresult reserves_destroy_pool(CUmemoryPool pool) {
+CUresult mempools_destroy_pool(CUmemoryPool pool) {
     CUstreamCaptureMode mode = enter();
     cuuint64_t used = 0;
     REAL(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used);
@@ -163,10 +163,10 @@ static CUresult allocate(struct reserve *reserve, const struct pool_allocation *
     return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult reserves_allocate(const struct pool_allocation *allocation) {
+CUresult mempools_allocate(const struct pool_allocation *allocation) {
     // Under capture this only adds a node to a graph.
     if (is_capturing(allocation->stream)) {
-        reserves_expect_graphs();
+        mempools_expect_graphs();
         return allocation->call(allocation);
     }
     CUstreamCaptureMode mode = enter();
@@ -186,7 +186,7 @@ CUresult reserves_allocate(const struct pool_allocation *allocation) {
     return result;
 }
 
-void reserves_expect_graphs(void) {
+void mempools_expect_graphs(void) {
     graphs_allocate = true;
 }
 
@@ -208,7 +208,7 @@ static bool settle_graphs(void) {
     return fits;
 }
 
-CUresult reserves_upload_graph(CUgraphExec graph, CUstream stream) {
+CUresult mempools_upload_graph(CUgraphExec graph, CUstream stream) {
     if (!graphs_allocate || is_capturing(stream))
         return CUDA_SUCCESS;
     CUstreamCaptureMode mode = enter();

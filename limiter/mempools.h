@@ -5,10 +5,10 @@
 #include "budget.h"
 
 // Notes where a pool's memory is. budget is NULL where no limit applies.
-void reserves_note_pool(CUmemoryPool pool, struct budget *budget);
-CUresult reserves_destroy_pool(CUmemoryPool pool);
+void mempools_note_pool(CUmemoryPool pool, struct budget *budget);
+CUresult mempools_destroy_pool(CUmemoryPool pool);
 
-// The allocation from a pool that reserves_allocate guards.
+// The allocation from a pool that mempools_allocate guards.
 struct pool_allocation {
     CUresult (*call)(const struct pool_allocation *allocation);
     CUdeviceptr *pointer;
@@ -17,16 +17,16 @@ struct pool_allocation {
     CUstream stream;
 };
 
-CUresult reserves_allocate(const struct pool_allocation *allocation);
+CUresult mempools_allocate(const struct pool_allocation *allocation);
 
 // From now on, some graph has allocation nodes.
-void reserves_expect_graphs(void);
+void mempools_expect_graphs(void);
 
 // Has the driver map a graph's memory, and charges it, before the graph runs.
-CUresult reserves_upload_graph(CUgraphExec graph, CUstream stream);
+CUresult mempools_upload_graph(CUgraphExec graph, CUstream stream);
 
 // Refunds what the driver has given back since.
-void reserves_refresh(void);
+void mempools_refresh(void);
 
 // Charges bytes, if need be after giving back idle reserves. Reports a refusal.
-bool reserves_make_room(struct budget *budget, uint64_t bytes);
+bool mempools_make_room(struct budget *budget, uint64_t bytes);
