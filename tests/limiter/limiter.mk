@@ -1,6 +1,6 @@
 # The limiter's further checks.
 
-.PHONY: c-parts foreign sanitize fuzz bench-limiter gpu-kit test-gpu
+.PHONY: c-parts foreign sanitize fuzz
 
 c-parts: $(C_BIN)/libkerf.so simgpu
 
@@ -50,14 +50,3 @@ fuzz:
 	clang -g -O1 $(C_STRICT) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -iquote limiter -o bin/fuzz-parsers \
 		tests/limiter/c/fuzz.c limiter/formats.c limiter/size.c
 	bin/fuzz-parsers -seed=1 -runs=$(FUZZ_RUNS) -artifact_prefix=bin/ 2>bin/fuzz.log || { tail -40 bin/fuzz.log; exit 1; }
-
-# OTHERS names more libraries to measure beside libkerf.so.
-bench-limiter: c-parts bin/simgpu/cuda-bench
-	go run ./tests/bench/limiter bin/libkerf.so $(OTHERS)
-
-# Builds what test-gpu needs, on a machine with Go.
-gpu-kit: bin/libkerf.so
-	$(GO_BUILD) -o bin/kerf-discover ./tests/gpu/discover
-
-test-gpu:
-	python3 tests/gpu/run.py bin
