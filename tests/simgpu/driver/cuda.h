@@ -23,6 +23,7 @@ int gpu_of_current_context(const struct sim_gpu **gpu);
 
 // Joins the MPS control daemon if there is one, and then sets *thread_percent.
 int mps_connect(int *thread_percent);
+int mps_thread_percent(void);
 
 void free_context_memory(CUcontext context);
 

@@ -88,14 +88,8 @@ static const struct sim_gpu *card_of(const struct sim_gpu *gpu) {
     return gpu->parent ? gpu->parent : gpu;
 }
 
-// An MPS client sees only its part of the multiprocessors.
-int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    const struct sim_gpu *gpu;
-    TRY(gpu_of_device(device, &gpu));
-    if (attribute != ATTRIBUTE_MULTIPROCESSOR_COUNT)
-        return CUDA_ERROR_INVALID_VALUE;
-    *value = (gpu->multiprocessors * thread_percent + 99) / 100;
-    return CUDA_SUCCESS;
+int mps_thread_percent(void) {
+    return thread_percent;
 }
 
 int cuDeviceGetName(char *name, int size, int device) {
