@@ -5,8 +5,14 @@ export KERF_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kerf
 # go-nvml binds every deprecated function of NVML.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 export CGO_ENABLED := 1
+# Go compiles a library again for each set of flags, so every go command here, and
+# the build of the cluster's programs, has those in .goflags. Nothing is linked
+# with debugging data, so none is made.
+SHARED_GOFLAGS := $(shell cat .goflags)
+export GOFLAGS := $(filter-out $(SHARED_GOFLAGS),$(shell go env GOFLAGS 2>/dev/null)) $(SHARED_GOFLAGS)
 
-GO_BUILD   := go build -trimpath -tags netgo,osusergo
+# The compiler is faster when it collects less garbage.
+GO_BUILD   := env GOGC=400 GOMEMLIMIT=2GiB go build
 GO_STAMP   := -s -w -X github.com/kerf-gpu/kerf/internal/version.Version=$(VERSION)
 GO_SOURCES := go.mod deployments/helm/kerf/Chart.yaml $(shell find api cmd internal -name '*.go' -not -name '*_test.go')
 PROGRAMS   := bin/kerf-node bin/kerf-controller bin/kubectl-kerf
@@ -39,12 +45,11 @@ demo-stop: bin/demo
 TIMED      := TestCoresAreShared|TestLab/7_
 FIRST_HALF := ^Test[A-L]
 UPGRADE    := TestUpgradeAndRollback
-ON_CLUSTER := go test -count=1 -timeout 30m -v
+ON_CLUSTER := go test -vet=off -count=1 -timeout 30m -v
 
 test: build simgpu image test-images
 	@$(TOOLS) >/dev/null
-	go test -race -count=1 -skip Compute $$(go list ./... | grep -vE '/tests/(e2e|soak)')
-	go test -race -count=1 -timeout 30m -parallel 5 -run Compute ./tests/limiter
+	go test -race -vet=off -count=1 $$(go list ./... | grep -vE '/tests/(e2e|soak)')
 	$(ON_CLUSTER) ./tests/e2e -run '$(TIMED)'
 	$(MAKE) --jobs=3 --output-sync --keep-going test-e2e-first test-e2e-second test-faults
 
@@ -64,7 +69,7 @@ lint: $(LINTER) $(PYTHON_TOOLS) c-parts bin/simgpu/cuda-bench
 	$(LINTER) run
 	$(PYTHON_TOOLS)/bin/ruff check --no-cache --line-length 120 --select E,F,B,I,UP tests/gpu
 	$(PYTHON_TOOLS)/bin/mypy --strict --ignore-missing-imports --cache-dir $(KERF_CACHE)/mypy tests/gpu
-	helm=$$($(TOOLS))/helm && $$helm lint --strict --kube-version 1.34.0 deployments/helm/kerf && \
+	helm=$$($(TOOLS) clients)/helm && $$helm lint --strict --kube-version 1.34.0 deployments/helm/kerf && \
 		$$helm lint --strict --kube-version 1.34.0 --set controller.enabled=false deployments/helm/kerf
 
 clean:

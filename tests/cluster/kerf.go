@@ -54,8 +54,6 @@ func (c *Cluster) UpgradeTo(chart string, values ...string) error {
 	}
 	if !HasKubelet() {
 		settings = append(settings, "controller.replicas=1", "node"+onNode+"none")
-	} else if version, _ := c.Run("", "runc", "--version"); !strings.Contains(version, "libseccomp") {
-		settings = append(settings, "controller.seccompProfile=Unconfined")
 	}
 	_, err := c.Run("", "helm", "upgrade", "--install", "kerf", chart, "--namespace="+KerfNamespace,
 		"--create-namespace", "--reset-values", "--wait", "--timeout=90s", "--set="+strings.Join(append(settings, values...), ","))

@@ -37,6 +37,8 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"]
   restrict_oom_score_adj = true
   disable_apparmor = true
   cdi_spec_dirs = [%[2]q]
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc.options]
+  BinaryName = %[4]q
 [plugins."io.containerd.cri.v1.runtime".cni]
   bin_dirs = [%[3]q]
   conf_dir = "/run/cni"
@@ -68,6 +70,13 @@ volumePluginDir: /var/lib/node/volume-plugins
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}
 `
 
+// EnforcesSeccomp reports whether runc was built with libseccomp. If not,
+// containers run without the profiles that they ask for.
+func (c *Cluster) EnforcesSeccomp() bool {
+	version, _ := c.Run("", "runc", "--version")
+	return strings.Contains(version, "libseccomp")
+}
+
 // ImportImage gives the kubelet's node an image archive.
 func (c *Cluster) ImportImage(archive string) error {
 	_, err := c.Run("", "ctr", "--namespace=k8s.io", "images", "import", "--local", archive)
@@ -89,11 +98,15 @@ func (c *Cluster) awaitContainerd() error {
 
 func (c *Cluster) startKubelet() error {
 	name := c.Node.Object.Name
+	runtime := "runc"
+	if !c.EnforcesSeccomp() {
+		runtime = "runc-unconfined"
+	}
 	err := errors.Join(
 		simgpu.Create(DriverRoot, c.Node.Machine, simgpu.Options{}),
 		os.MkdirAll("/run/cni", 0o755),
 		os.WriteFile("/run/cni/pods.conflist", []byte(cniConfig), 0o644),
-		os.WriteFile(c.path("containerd.toml"), fmt.Appendf(nil, containerdConfig, containerdState(c.folder), CDIFolder, c.tools), 0o644),
+		os.WriteFile(c.path("containerd.toml"), fmt.Appendf(nil, containerdConfig, containerdState(c.folder), CDIFolder, c.tools, c.Tool(runtime)), 0o644),
 		os.WriteFile(c.path("kubelet.yaml"), []byte(kubeletConfig), 0o644),
 		c.launch("containerd", "--config="+c.path("containerd.toml"), "--address="+containerdSocket))
 	if err != nil {
