@@ -1,6 +1,7 @@
 // The start of CUDA, and contexts: each takes memory, and frees its own at its end.
 #include "driver.h"
 #include "allocations.h"
+#include "kernels.h"
 #include "monitor.h"
 #include "mps.h"
 #include "overhead.h"
@@ -103,6 +104,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 // The limiter's events die with a context, so they are dropped first.
 #define DESTROY(symbol)                                      \
     monitor_drop_context(context);                           \
+    kernels_forget((struct origin){.context = context});     \
     struct holder *owned = holder_take_context(context);     \
     CUresult result = REAL(symbol, context);                 \
     holder_settle(owned, result == CUDA_SUCCESS);            \
@@ -121,8 +123,10 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
     CUcontext context = device >= 0 && device < MAX_DEVICES ? primary_contexts[device] : NULL;     \
     monitor_drop_context(context);                                                                 \
     CUresult result = REAL(symbol, device);                                                        \
-    if (result == CUDA_SUCCESS && (always || !primary_is_active(device)))                          \
+    if (result == CUDA_SUCCESS && (always || !primary_is_active(device))) {                        \
+        kernels_forget((struct origin){.context = context});                                       \
         holder_settle(holder_take_context(context), true);                                         \
+    }                                                                                              \
     return result
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {

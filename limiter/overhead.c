@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "allocations.h"
 #include "clock.h"
 #include "driver.h"
 #include "process_lock.h"
@@ -120,4 +121,26 @@ void overhead_end(struct measurement *measurement) {
     pthread_mutex_unlock(&mutex);
     measuring = false;
     errno = measurement->saved_errno;
+}
+
+void overhead_before_code(struct code_measurement *code, uint64_t most) {
+    struct budget *budget = NULL;
+    (void)most;
+    budget_of_current_context(&budget);
+    overhead_begin(&code->measurement, budget, false);
+}
+
+bool overhead_after_code(struct code_measurement *code, const void *owner, bool revocable) {
+    struct measurement *measurement = &code->measurement;
+    uint64_t bytes = overhead_read(measurement);
+    struct holder *holder = NULL;
+    if (bytes && revocable) {
+        holder = holder_charge(measurement->budget, bytes);
+    } else if (bytes) {
+        budget_force(measurement->budget, bytes);
+        holder = holder_adopt(measurement->budget, bytes);
+    }
+    holder_file_in_context(holder, HOLDER_CODE, (uintptr_t)owner);
+    overhead_end(measurement);
+    return !bytes || holder;
 }

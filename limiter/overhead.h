@@ -4,6 +4,7 @@
 #pragma once
 
 #include "neighbours.h"
+#include "size.h"
 
 struct measurement {
     struct budget *budget;
@@ -18,6 +19,20 @@ struct measurement {
 void overhead_begin(struct measurement *measurement, struct budget *budget, bool for_context);
 uint64_t overhead_read(struct measurement *measurement);
 void overhead_end(struct measurement *measurement);
+
+// The most that one measurement of code may charge.
+#define LARGEST_KERNEL (32 * MIB)
+#define LARGEST_MODULE (256 * MIB)
+
+struct code_measurement {
+    struct measurement measurement;
+};
+
+// These go round a call that may load code into the current context. The second
+// charges it until owner is unloaded. If the call is revocable, it returns false
+// when that doesn't fit, and otherwise charges even past the limit.
+void overhead_before_code(struct code_measurement *measurement, uint64_t most);
+bool overhead_after_code(struct code_measurement *measurement, const void *owner, bool revocable);
 
 // The size of a context on this GPU, if a process of the share has measured one.
 bool overhead_of_context(const struct budget *budget, uint64_t *bytes);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-enum { MAX_RESETS = 8 };
+enum { MAX_RESETS = 16 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static void (*resets[MAX_RESETS])(void);

@@ -56,7 +56,8 @@ func TestAMipmappedArrayIsChargedAllItsLevels(t *testing.T) {
 func TestLazilyLoadedCodeIsChargedAndNeverShowsAsHugeFreeMemory(t *testing.T) {
 	p := newMachine(t).start("procaddress", oneGi)
 	p.expect("lazy-module=600 function memory", "nvml-used=600 ")
-	p.expect("function memory", " free=0 nvml-free=0 nvml-used=1024 ")
+	p.expect("function memory", "nvml-used=600 ")
+	p.expect("function=1 memory", " free=0 nvml-free=0 nvml-used=1024 ")
 	p.expect("alloc=1", outOfMemory)
 	p.expect("unload fill", "got=1024 ")
 }

@@ -39,6 +39,16 @@ type Options struct {
 	ContextMi int64
 	// MemoryLimits gives it the cap on a cgroup's memory that came with R615.
 	MemoryLimits bool
+	// NoKernelNames makes cuFuncGetName and cuKernelGetName fail, which libcuda 535 lacks.
+	NoKernelNames bool
+	// HostPIDs makes NVML list every process, under a PID that is not the caller's name for it.
+	HostPIDs bool
+	// NoProcessMemory makes NVML list processes without their memory.
+	NoProcessMemory bool
+	// UnlistedManaged leaves managed memory out of what NVML lists for a process.
+	UnlistedManaged bool
+	// ScatteredBlocks gives small allocations addresses that don't show which page they share.
+	ScatteredBlocks bool
 	// Timings are DefaultTimings if zero.
 	Timings Timings
 }
@@ -114,6 +124,8 @@ func describe(machine gpu.Machine, options Options) []byte {
 	_, _ = fmt.Sscanf(machine.CUDADriverVersion, "%d.%d", &major, &minor)
 	var text bytes.Buffer
 	fmt.Fprintln(&text, cmp.Or(options.Timings, DefaultTimings).describe())
+	fmt.Fprintln(&text, flag(options.NoKernelNames), flag(options.HostPIDs), flag(options.NoProcessMemory),
+		flag(options.UnlistedManaged), flag(options.ScatteredBlocks))
 	fmt.Fprintln(&text, 1000*major+10*minor, flag(options.Minimal), flag(options.MemoryLimits), options.ContextMi*gpu.Mi, len(machine.GPUs))
 	for _, card := range machine.GPUs {
 		var row []any

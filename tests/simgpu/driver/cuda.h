@@ -8,14 +8,32 @@ struct context {
     int device;
     _Atomic int retained, generation;
     _Atomic bool active;
+    CUdeviceptr stacks;
 };
 
+// What a launch reads of a function or a kernel.
 struct function {
     const char *name;
     bool collective;
 };
 
 struct pool;
+
+// An allocation above half a page takes whole pages. Smaller ones share pages, in blocks.
+enum { GPU_PAGE_SIZE = 2 << 20, BLOCK_SIZE = 512 };
+
+static inline size_t round_up(size_t bytes, size_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+}
+
+// These need the lock of cuda_memory.c. The first returns 0 if the GPU is full.
+struct page;
+CUdeviceptr take_blocks(CUcontext context, const struct sim_gpu *gpu, bool managed, size_t bytes, struct page **page);
+void give_blocks(struct page *page, CUdeviceptr start, size_t bytes);
+
+// Takes and gives back memory of a GPU, and keeps count of what is managed.
+bool take_pages(const struct sim_gpu *gpu, size_t bytes, bool managed);
+void give_pages(const struct sim_gpu *gpu, size_t bytes, bool managed);
 
 // Sets *gpu to the GPU of a device number, or returns why there is none.
 int gpu_of_device(int device, const struct sim_gpu **gpu);
@@ -26,6 +44,13 @@ int mps_connect(int *thread_percent);
 int mps_thread_percent(void);
 
 void free_context_memory(CUcontext context);
+
+// Takes memory for the driver's own use in the current context. cuMemFree frees it.
+int allocate_internal(CUdeviceptr *pointer, size_t bytes);
+
+// For tests: runs inside each call that makes a context or loads code, as a
+// profiler's callback does.
+EXPORT extern void (*sim_on_load)(void);
 
 // Gives an address to bytes of a pool.
 int add_pool_range(CUdeviceptr *pointer, size_t bytes, struct pool *pool);

@@ -51,6 +51,7 @@ enum {
     CUDA_ERROR_NO_DEVICE = 100,
     CUDA_ERROR_INVALID_DEVICE,
     CUDA_ERROR_INVALID_CONTEXT = 201,
+    CUDA_ERROR_INVALID_HANDLE = 400,
     CUDA_ERROR_NOT_FOUND = 500,
     CUDA_ERROR_NOT_READY = 600,
     CUDA_ERROR_MPS_CONNECTION_FAILED = 805,
@@ -128,6 +129,16 @@ enum { DEFAULT_STREAM = 0, PER_THREAD_STREAM = 2 };
     X(cuModuleUnload, cuModuleUnload, 2000, 0, (void *module))                                                   \
     X(cuModuleGetFunction, cuModuleGetFunction, 2000, 0, (void **function, void *module, const char *name))      \
     X(cuFuncGetName, cuFuncGetName, 12030, 0, (const char **name, void *function))                               \
+    X(cuFuncLoad, cuFuncLoad, 12040, 0, (void *function))                                                        \
+    X(cuLibraryLoadData, cuLibraryLoadData, 12000, 0,                                                            \
+      (void **library, const void *code, void *jit, void **jit_values, unsigned jit_count, void *options,        \
+       void **values, unsigned count))                                                                           \
+    X(cuLibraryUnload, cuLibraryUnload, 12000, 0, (void *library))                                               \
+    X(cuLibraryGetModule, cuLibraryGetModule, 12000, 0, (void **module, void *library))                          \
+    X(cuLibraryGetKernel, cuLibraryGetKernel, 12000, 0, (void **kernel, void *library, const char *name))        \
+    X(cuKernelGetFunction, cuKernelGetFunction, 12000, 0, (void **function, void *kernel))                       \
+    X(cuKernelGetName, cuKernelGetName, 12030, 0, (const char **name, void *kernel))                             \
+    X(cuCtxSetLimit, cuCtxSetLimit, 3010, 0, (int limit, size_t value))                                          \
     X(cuGraphCreate, cuGraphCreate, 10000, 0, (void **graph, unsigned flags))                                    \
     X(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040, 0,                                                  \
       (void **node, void *graph, const void *before, size_t count, CUmemAllocNodeParams *parameters))            \

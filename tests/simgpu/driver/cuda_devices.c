@@ -119,6 +119,8 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) {
 
 static int activate(CUcontext context) {
     const struct sim_gpu *gpu = visible[context->device];
+    if (!context->active && sim_on_load)
+        sim_on_load();
     if (!context->active && !sim_memory_take(gpu, sim_machine()->context_size))
         return CUDA_ERROR_OUT_OF_MEMORY;
     context->active = true;
@@ -131,6 +133,7 @@ static void deactivate(CUcontext context) {
     free_context_memory(context);
     sim_memory_give(visible[context->device], sim_machine()->context_size);
     context->active = false;
+    context->stacks = 0;
     context->generation++;
 }
 
@@ -171,6 +174,18 @@ int cuCtxGetDevice(int *device) {
         return CUDA_ERROR_INVALID_CONTEXT;
     *device = current->device;
     return CUDA_SUCCESS;
+}
+
+// Each thread that the GPU can run at once gets a stack.
+int cuCtxSetLimit(int limit, size_t value) {
+    enum { STACK_SIZE = 0, THREADS_PER_MULTIPROCESSOR = 1024 };
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_current_context(&gpu));
+    if (limit != STACK_SIZE)
+        return CUDA_ERROR_INVALID_VALUE;
+    cuMemFree_v2(current->stacks);
+    current->stacks = 0;
+    return value ? allocate_internal(&current->stacks, value * THREADS_PER_MULTIPROCESSOR * (size_t)gpu->multiprocessors) : CUDA_SUCCESS;
 }
 
 int cuDevicePrimaryCtxRetain(CUcontext *context, int device) {

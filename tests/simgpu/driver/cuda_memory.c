@@ -7,13 +7,16 @@
 #include "cuda.h"
 #include "memory.h"
 
-enum { PITCH_ALIGNMENT = 512, GRANULARITY = 2 << 20 };
-
 struct physical {
     const struct sim_gpu *gpu; // NULL for host memory
     size_t bytes;
     int references;
     struct pool *pool;
+    // Managed memory takes no pages of its GPU until it is first touched.
+    bool managed, absent;
+    // Where a small allocation is, in place of pages of its own.
+    struct page *page;
+    CUdeviceptr blocks;
 };
 
 struct range {
@@ -32,15 +35,17 @@ static struct physical *create(const struct sim_gpu *gpu, size_t bytes) {
     if (gpu && !sim_memory_take(gpu, bytes))
         return NULL;
     struct physical *physical = malloc(sizeof *physical);
-    *physical = (struct physical){gpu, bytes, 1, NULL};
+    *physical = (struct physical){.gpu = gpu, .bytes = bytes, .references = 1};
     return physical;
 }
 
 static void release(struct physical *physical) {
     if (--physical->references > 0)
         return;
-    if (physical->gpu)
-        sim_memory_give(physical->gpu, physical->bytes);
+    if (physical->page)
+        give_blocks(physical->page, physical->blocks, physical->bytes);
+    else if (physical->gpu && !physical->absent)
+        give_pages(physical->gpu, physical->bytes, physical->managed);
     if (physical->pool)
         return_to_pool(physical->pool, physical->bytes);
     free(physical);
@@ -66,7 +71,7 @@ static int remove_ranges(CUcontext context, CUdeviceptr start, size_t bytes, boo
             continue;
         }
         *link = range->next;
-        if (!range->mapped)
+        if (!range->mapped && range->start != range->physical->blocks)
             munmap((void *)range->start, range->bytes);
         release(range->physical);
         free(range);
@@ -102,8 +107,10 @@ int cuMemAddressReserve(CUdeviceptr *pointer, size_t bytes, size_t alignment, CU
 }
 
 static int place(CUdeviceptr *pointer, struct range range) {
-    if (cuMemAddressReserve(&range.start, range.bytes, 0, 0, 0) != CUDA_SUCCESS) {
-        release(range.physical);
+    if (range.physical->page && !sim_machine()->quirks.scattered_blocks) {
+        range.start = range.physical->blocks;
+    } else if (cuMemAddressReserve(&range.start, range.bytes, 0, 0, 0) != CUDA_SUCCESS) {
+        cuMemRelease((CUhandle)range.physical);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     add_range(range);
@@ -111,14 +118,64 @@ static int place(CUdeviceptr *pointer, struct range range) {
     return CUDA_SUCCESS;
 }
 
-static int allocate(CUdeviceptr *pointer, size_t bytes) {
+static struct physical *create_small(CUcontext context, const struct sim_gpu *gpu, size_t bytes, bool managed) {
+    struct physical *physical = create(NULL, bytes);
+    pthread_mutex_lock(&mutex);
+    physical->blocks = take_blocks(context, gpu, managed, bytes, &physical->page);
+    pthread_mutex_unlock(&mutex);
+    if (physical->blocks)
+        return physical;
+    free(physical);
+    return NULL;
+}
+
+static struct physical *create_managed(const struct sim_gpu *gpu, size_t bytes) {
+    struct physical *physical = create(NULL, bytes);
+    physical->gpu = gpu;
+    physical->managed = physical->absent = true;
+    return physical;
+}
+
+enum use { PLAIN, MANAGED, INTERNAL };
+
+static int allocate(CUdeviceptr *pointer, size_t bytes, enum use use) {
     struct range range = {.bytes = bytes};
     const struct sim_gpu *gpu;
     TRY(gpu_of_current_context(&gpu));
     if (!pointer || !bytes)
         return CUDA_ERROR_INVALID_VALUE;
+    if (bytes > SIZE_MAX - GPU_PAGE_SIZE)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     cuCtxGetCurrent(&range.context);
-    return (range.physical = create(gpu, bytes)) ? place(pointer, range) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (use == INTERNAL)
+        range.physical = create(gpu, bytes);
+    else if (bytes <= GPU_PAGE_SIZE / 2)
+        range.physical = create_small(range.context, gpu, bytes, use == MANAGED);
+    else if (use == MANAGED)
+        range.physical = create_managed(gpu, round_up(bytes, GPU_PAGE_SIZE));
+    else
+        range.physical = create(gpu, round_up(bytes, GPU_PAGE_SIZE));
+    return range.physical ? place(pointer, range) : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+int allocate_internal(CUdeviceptr *pointer, size_t bytes) {
+    return allocate(pointer, bytes, INTERNAL);
+}
+
+// For tests: sets how much memory the process holds by no call of CUDA's, as
+// when Vulkan allocates, or a launch loads a kernel or grows the stacks.
+EXPORT int simHoldUnseen(int device, size_t bytes);
+
+int simHoldUnseen(int device, size_t bytes) {
+    static size_t held[MAX_GPUS];
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(device, &gpu));
+    if (bytes < held[device])
+        sim_memory_give(gpu, held[device] - bytes);
+    else if (!sim_memory_take(gpu, bytes - held[device]))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    held[device] = bytes;
+    return CUDA_SUCCESS;
 }
 
 // Memory from a pool outlives the context.
@@ -138,17 +195,17 @@ int cuMemGetInfo_v2(size_t *available, size_t *total) {
 }
 
 int cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes) {
-    return allocate(pointer, bytes);
+    return allocate(pointer, bytes, PLAIN);
 }
 
 int cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height, unsigned element) {
     (void)element;
-    *pitch = (width + PITCH_ALIGNMENT - 1) / PITCH_ALIGNMENT * PITCH_ALIGNMENT;
-    return allocate(pointer, *pitch * height);
+    *pitch = round_up(width, BLOCK_SIZE);
+    return allocate(pointer, *pitch * height, PLAIN);
 }
 
 int cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags) {
-    return flags ? allocate(pointer, bytes) : CUDA_ERROR_INVALID_VALUE;
+    return flags ? allocate(pointer, bytes, MANAGED) : CUDA_ERROR_INVALID_VALUE;
 }
 
 int cuMemFree_v2(CUdeviceptr pointer) {
@@ -164,8 +221,17 @@ int cuMemFreeAsync_ptsz(CUdeviceptr pointer, void *stream) {
     return cuMemFreeAsync(pointer, stream);
 }
 
+// The GPU writes, so all pages of a managed allocation arrive if there is room.
 int cuMemsetD8_v2(CUdeviceptr pointer, unsigned char value, size_t bytes) {
-    return physical_at(pointer, bytes, 0) && memset((void *)pointer, value, bytes) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    struct physical *physical = physical_at(pointer, bytes, 0);
+    if (!physical)
+        return CUDA_ERROR_INVALID_VALUE;
+    pthread_mutex_lock(&mutex);
+    if (physical->absent)
+        physical->absent = !take_pages(physical->gpu, physical->bytes, true);
+    pthread_mutex_unlock(&mutex);
+    memset((void *)pointer, value, bytes);
+    return CUDA_SUCCESS;
 }
 
 int cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t bytes) {
@@ -178,7 +244,7 @@ int cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t bytes) {
 
 int cuMemCreate(CUhandle *handle, size_t bytes, const CUmemAllocationProp *properties, unsigned long long flags) {
     const struct sim_gpu *gpu = NULL;
-    if (!properties || !bytes || bytes % GRANULARITY || flags)
+    if (!properties || !bytes || bytes % GPU_PAGE_SIZE || flags)
         return CUDA_ERROR_INVALID_VALUE;
     if (properties->location_type == LOCATION_DEVICE)
         TRY(gpu_of_device(properties->location_id, &gpu));

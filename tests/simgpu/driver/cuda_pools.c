@@ -13,6 +13,8 @@ struct pool {
     struct pool *next;
     const struct sim_gpu *gpu; // NULL for host memory
     uint64_t reserved, used, threshold;
+    // What it has reserved goes back with its last allocation.
+    bool destroyed;
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -65,12 +67,18 @@ int cuMemPoolCreate(void **pool, const CUmemAllocationProp *properties) {
 
 int cuMemPoolTrimTo(void *handle, size_t kept) {
     struct pool *pool = handle;
-    LOCKED(kept >= pool->reserved || resize(pool, pool->used > kept ? pool->used : kept));
+    LOCKED(pool->destroyed || kept >= pool->reserved || resize(pool, pool->used > kept ? pool->used : kept));
     return CUDA_SUCCESS;
 }
 
-int cuMemPoolDestroy(void *pool) {
-    return cuMemPoolTrimTo(pool, 0);
+int cuMemPoolDestroy(void *handle) {
+    struct pool *pool = handle;
+    pthread_mutex_lock(&mutex);
+    pool->destroyed = true;
+    if (!pool->used)
+        resize(pool, 0);
+    pthread_mutex_unlock(&mutex);
+    return CUDA_SUCCESS;
 }
 
 void release_idle_pool_memory(void) {
@@ -92,13 +100,18 @@ int cuMemPoolGetAttribute(void *handle, int attribute, void *value) {
 }
 
 void return_to_pool(struct pool *pool, size_t bytes) {
-    LOCKED(pool->used -= bytes);
+    pthread_mutex_lock(&mutex);
+    pool->used -= bytes;
+    if (pool->destroyed && !pool->used)
+        resize(pool, 0);
+    pthread_mutex_unlock(&mutex);
 }
 
 int cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, void *handle, void *stream) {
     struct pool *pool = handle;
     if (!pool || !bytes)
         return CUDA_ERROR_INVALID_VALUE;
+    bytes = round_up(bytes, BLOCK_SIZE);
     if (capture_allocation(stream, bytes))
         return cuMemAddressReserve(pointer, bytes, 0, 0, 0);
     if (!LOCKED((pool->used + bytes <= pool->reserved || resize(pool, pool->used + bytes)) && (pool->used += bytes)))

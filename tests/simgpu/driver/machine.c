@@ -32,6 +32,11 @@ static bool read_timings(FILE *file, struct sim_timings *timings) {
                   &timings->event_pair, &timings->copy_per_gib, &timings->events_wait_for_turn) == 5;
 }
 
+static bool read_quirks(FILE *file, struct sim_quirks *quirks) {
+    return fscanf(file, "%d %d %d %d %d", &quirks->no_kernel_names, &quirks->host_pids, &quirks->no_process_memory,
+                  &quirks->unlisted_managed, &quirks->scattered_blocks) == 5;
+}
+
 static bool read_gpu(FILE *file, struct sim_gpu *gpu, int count) {
     if (fscanf(file, " %95s %31s %" SCNu64 " %" SCNu64 " %d %d %d %d %d %d %d %d %d %95[^\n]", gpu->uuid, gpu->bus_id,
                &gpu->usable, &gpu->reserved, &gpu->major_capability, &gpu->minor_capability, &gpu->multiprocessors, &gpu->cores,
@@ -78,7 +83,7 @@ static bool load(void) {
     if (!file)
         return false;
     int count = machine.count = 0;
-    bool read = read_timings(file, &machine.timings) &&
+    bool read = read_timings(file, &machine.timings) && read_quirks(file, &machine.quirks) &&
                 fscanf(file, "%d %d %d %" SCNu64 " %d", &machine.cuda_version, &machine.minimal, &machine.memory_limits,
                        &machine.context_size, &count) == 5 && count <= MAX_GPUS;
     for (int minor = 0; read && minor < count; minor++) {

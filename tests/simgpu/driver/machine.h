@@ -30,6 +30,10 @@ struct sim_machine {
     int minimal;
     // The driver has its own cap on a cgroup's memory.
     int memory_limits;
+    // As Options in simgpu.go describes them.
+    struct sim_quirks {
+        int no_kernel_names, host_pids, no_process_memory, unlisted_managed, scattered_blocks;
+    } quirks;
     // The memory that a context takes.
     uint64_t context_size;
     // In nanoseconds, as timings.go describes them.

@@ -69,7 +69,7 @@ int shared_row(void) {
         if (fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = row, .l_len = 1}) != 0)
             continue;
         for (int minor = 0; minor < MAX_GPUS; minor++)
-            shared->held[row][minor] = 0;
+            shared->held[row][minor] = shared->managed[row][minor] = 0;
         fcntl(file, F_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = MAX_PROCESSES + row, .l_len = 1});
         own_row = row;
     }
@@ -84,8 +84,11 @@ bool shared_is_alive(int row) {
 }
 
 // A process can't know its PID on the host, but the kernel names the owner of a
-// classic lock in the namespace of whoever asks.
+// classic lock in the namespace of whoever asks. The row's number stands in for
+// a PID of a namespace above the caller's.
 unsigned shared_pid(int row) {
+    if (sim_machine()->quirks.host_pids)
+        return shared_is_alive(row) ? (unsigned)row + 1 : 0;
     struct flock lock = {.l_type = F_WRLCK, .l_start = MAX_PROCESSES + row, .l_len = 1};
     return fcntl(file, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK && lock.l_pid > 0 ? (unsigned)lock.l_pid : 0;
 }

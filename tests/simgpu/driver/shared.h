@@ -12,6 +12,8 @@ enum { MAX_PROCESSES = 2048 };
 struct table {
     _Atomic int rows;
     _Atomic uint64_t held[MAX_PROCESSES][MAX_GPUS];
+    // The part of that which is managed.
+    _Atomic uint64_t managed[MAX_PROCESSES][MAX_GPUS];
     struct engines engines;
 };
 
@@ -21,5 +23,5 @@ struct table *shared_table(void);
 int shared_row(void);
 bool shared_is_alive(int row);
 
-// The PID of a row's process, or 0 if it is dead or out of sight.
+// The PID that NVML gives a row's process, or 0 if it is dead or out of sight.
 unsigned shared_pid(int row);

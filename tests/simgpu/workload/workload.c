@@ -203,13 +203,24 @@ static int load_module(size_t mib, size_t function_mib) {
     return cuda.cuModuleLoadData(&module, image);
 }
 
+static const char *kernel_name(size_t number) {
+    static char name[32];
+    snprintf(name, sizeof name, number ? "work%zu" : "work", number);
+    return name;
+}
+
+static int unload_module(void) {
+    function = NULL;
+    return cuda.cuModuleUnload(module);
+}
+
 static void load_from_callback(void) {
-    *(void **)find_function("libcuda.so.1", "sim_on_module_load") = NULL;
+    *(void **)find_function("libcuda.so.1", "sim_on_load") = NULL;
     load_module(10, 0);
 }
 
 static int load_profiled(size_t mib) {
-    *(void **)find_function("libcuda.so.1", "sim_on_module_load") = load_from_callback;
+    *(void **)find_function("libcuda.so.1", "sim_on_load") = load_from_callback;
     return load_module(mib, 0);
 }
 
@@ -275,8 +286,8 @@ static int execute(const char *name, size_t number) {
     ON("module", load_module(number, 0));
     ON("lazy-module", load_module(0, number));
     ON("profiled-module", load_profiled(number));
-    ON("function", cuda.cuModuleGetFunction(&function, module, "work"));
-    ON("unload", cuda.cuModuleUnload(module));
+    ON("function", cuda.cuModuleGetFunction(&function, module, kernel_name(number)));
+    ON("unload", unload_module());
     ON("launch", launch(1000 * number));
     ON("errno", check_errno());
     ON("context", cuda.cuCtxCreate_v2(&context, 0, device));
