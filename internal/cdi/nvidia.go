@@ -11,6 +11,8 @@ import (
 	"github.com/NVIDIA/nvidia-container-toolkit/pkg/nvcdi"
 	"k8s.io/klog/v2"
 	"tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/kerf-gpu/kerf/internal/discovery"
 )
 
 // Root is a folder as kerf-node sees it, and as the host does.
@@ -36,6 +38,7 @@ func (n NVIDIA) library() (nvcdi.Interface, error) {
 	return nvcdi.New(
 		nvcdi.WithMode(nvcdi.ModeNvml),
 		nvcdi.WithDriverRoot(n.DriverRoot.Local),
+		nvcdi.WithLibrarySearchPaths(discovery.LibraryPath(n.DriverRoot.Local)),
 		nvcdi.WithDevRoot(n.DevRoot.Local),
 		nvcdi.WithNVIDIACDIHookPath(n.HookPath),
 		nvcdi.WithLogger(logger{}),

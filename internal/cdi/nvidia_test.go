@@ -40,6 +40,7 @@ func TestDriverEditsNameHostPathsAndInsistOnDeviceNodes(t *testing.T) {
 
 	// A process can load only one NVML, so this needs the same root.
 	t.Run("a MIG instance", func(t *testing.T) { checkInstance(t, driver, *partitioned) })
+	t.Run("through LD_LIBRARY_PATH", func(t *testing.T) { checkLibraryPath(t, root) })
 
 	common, err := driver.Common()
 	must(t, err)
@@ -87,5 +88,23 @@ func checkInstance(t *testing.T, driver cdi.NVIDIA, card gpu.GPU) {
 	must(t, os.Remove(filepath.Join(driver.DevRoot.Local, "dev/nvidia-caps/nvidia-cap157")))
 	if _, err := driver.Instance(instance); err == nil || !strings.Contains(err.Error(), "nvidia-cap157 is not under / yet") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// What discovery finds that way must reach containers too.
+func checkLibraryPath(t *testing.T, root string) {
+	if t.Setenv("LD_LIBRARY_PATH", simgpu.LibraryFolder(root)); discovery.LibraryPath("/") == nil {
+		t.Skip("this machine has a driver of its own, which comes first")
+	}
+	edits, err := cdi.NVIDIA{DriverRoot: cdi.Root{Local: "/", Host: "/"}, DevRoot: cdi.Root{Local: root, Host: root}, HookPath: "/hook"}.Common()
+	must(t, err)
+	var got []string
+	for _, mount := range edits.Mounts {
+		if strings.Contains(mount.ContainerPath, "libcuda") {
+			got = append(got, filepath.Dir(mount.HostPath))
+		}
+	}
+	if !slices.Equal(got, []string{simgpu.LibraryFolder(root)}) {
+		t.Errorf("libcuda comes from %q", got)
 	}
 }

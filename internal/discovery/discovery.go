@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
-	"github.com/NVIDIA/nvidia-container-toolkit/pkg/lookup"
 	"github.com/google/uuid"
 	"k8s.io/dynamic-resource-allocation/deviceattribute"
 	"k8s.io/klog/v2"
@@ -41,11 +40,11 @@ func (d *Driver) start() error {
 		return nil
 	}
 	if d.library == nil {
-		paths, err := lookup.NewLibraryLocator(lookup.WithRoot(d.Root)).Locate("libnvidia-ml.so.1")
-		if err != nil || len(paths) == 0 {
-			return fmt.Errorf("%w: libnvidia-ml.so.1 is not under the driver root %s", ErrNoDriver, d.Root)
+		path, err := findNVML(d.Root)
+		if err != nil {
+			return err
 		}
-		d.library = nvml.New(nvml.WithLibraryPath(paths[0]))
+		d.library = nvml.New(nvml.WithLibraryPath(path))
 	}
 	if result := d.library.Init(); result != nvml.SUCCESS {
 		return fmt.Errorf("%w: starting NVML: %w", ErrNoDriver, result)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,9 +56,9 @@ func pcieLevels(machine gpu.Machine) map[[2]int]gpu.PCIeLevel {
 	return levels
 }
 
-func discover(root string) string {
+func discover(root string, environment ...string) string {
 	command := exec.Command(os.Args[0])
-	command.Env = append(os.Environ(), "DISCOVER_UNDER="+root)
+	command.Env = slices.Concat(os.Environ(), environment, []string{"DISCOVER_UNDER=" + root})
 	output, _ := command.Output()
 	return string(output)
 }
