@@ -77,6 +77,8 @@ func limiterMounts(claim string, share tenant.Share, store *tenant.Store) []*spe
 	return []*specs.Mount{
 		bind(store.LibraryPath(), tenant.ContainerLibrary, "ro"),
 		bind(store.PreloadPath(), "/etc/ld.so.preload", "ro"),
+		// Nix's glibc reads this one instead.
+		bind(store.PreloadPath(), "/etc/ld-nix.so.preload", "ro"),
 		bind(store.LimitsPath(claim, share.ID), path.Join(folder, "limits"), "ro"),
 		bind(store.StatePath(claim, share.ID), path.Join(folder, "state"), "rw"),
 		bind(store.GPUFolder(share.GPU), path.Join(tenant.ContainerGPUs, share.GPU), "ro"),

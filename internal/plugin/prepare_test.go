@@ -154,7 +154,7 @@ func TestTwoClaimsInOneContainerKeepTheirOwnFiles(t *testing.T) {
 		n.claim("z", share("gpu-1", "memory: 1Gi, cores: 30")))
 	limits := "ro version=1\ngpu=GPU-b\nmemory=1073741824\ncores=30\ncorePolicy=Cap\npriority=1\n"
 	want := map[string]string{
-		"/.kerf/libkerf.so": "ro library", "/etc/ld.so.preload": "ro /.kerf/libkerf.so\n",
+		"/.kerf/libkerf.so": "ro library", "/etc/ld.so.preload": "ro /.kerf/libkerf.so\n", "/etc/ld-nix.so.preload": "ro /.kerf/libkerf.so\n",
 		"/.kerf/shares/s-x-0/limits": limits, "/.kerf/shares/s-x-0/state": "rw KERFST01",
 		"/.kerf/gpus/GPU-b":          "ro [- 30.1.s-x-0 - 30.1.s-z-0]",
 		"/.kerf/shares/s-z-0/limits": limits, "/.kerf/shares/s-z-0/state": "rw KERFST01",

@@ -64,7 +64,7 @@ func (s *Store) LibraryPath() string { return s.library.path }
 // HookPath is nvidia-cdi-hook on the host.
 func (s *Store) HookPath() string { return s.hook.path }
 
-// PreloadPath is the file that containers get as /etc/ld.so.preload.
+// PreloadPath is the file that containers get as /etc/ld.so.preload, and under Nix's name for it.
 func (s *Store) PreloadPath() string { return filepath.Join(s.folder, "ld.so.preload") }
 
 // LimitsPath is a share's limits file.
