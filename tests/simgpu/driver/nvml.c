@@ -36,9 +36,10 @@ EXPORT const char *nvmlErrorString(int result) {
         [INVALID_ARGUMENT] = "Invalid Argument", [NOT_SUPPORTED] = "Not Supported",
         [NOT_FOUND] = "Not Found",       [INSUFFICIENT_SIZE] = "Insufficient Size",
         [DRIVER_NOT_LOADED] = "Driver Not Loaded", [TIMEOUT] = "Timeout",
-        [GPU_IS_LOST] = "GPU is lost",
+        [GPU_IS_LOST] = "GPU is lost",   [NO_PERMISSION] = "Insufficient Permissions",
+        [OPERATING_SYSTEM] = "The operating system has blocked the request.",
     };
-    return result >= 0 && result <= GPU_IS_LOST && texts[result] ? texts[result] : "Unknown Error";
+    return result >= 0 && result <= OPERATING_SYSTEM && texts[result] ? texts[result] : "Unknown Error";
 }
 
 EXPORT int nvmlSystemGetDriverVersion(char *version, unsigned size) {
@@ -104,21 +105,21 @@ EXPORT int nvmlDeviceGetVirtualizationMode(device_t device, unsigned *mode) {
 // Total, free, used. The first version counts reserved memory as used.
 EXPORT int nvmlDeviceGetMemoryInfo(device_t device, uint64_t memory[3]) {
     REQUIRED(device && memory);
-    uint64_t used = sim_memory_used(device);
-    memory[0] = device->usable + device->reserved;
-    memory[1] = device->usable - used;
-    memory[2] = used + device->reserved;
+    struct sim_memory_view view = sim_memory_view(device);
+    memory[0] = view.usable + view.reserved;
+    memory[1] = view.free;
+    memory[2] = view.used + view.reserved;
     return SUCCESS;
 }
 
 // Version, total, reserved, free, used.
 EXPORT int nvmlDeviceGetMemoryInfo_v2(device_t device, uint64_t memory[5]) {
     OPTIONAL(device && memory);
-    uint64_t used = sim_memory_used(device);
-    memory[1] = device->usable + device->reserved;
-    memory[2] = device->reserved;
-    memory[3] = device->usable - used;
-    memory[4] = used;
+    struct sim_memory_view view = sim_memory_view(device);
+    memory[1] = view.usable + view.reserved;
+    memory[2] = view.reserved;
+    memory[3] = view.free;
+    memory[4] = view.used;
     return SUCCESS;
 }
 
