@@ -1,85 +1,79 @@
 #include "driver.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <stdatomic.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
 
-#if defined(__x86_64__)
-#define OLDEST_GLIBC "GLIBC_2.2.5"
-#elif defined(__aarch64__)
-#define OLDEST_GLIBC "GLIBC_2.17"
-#else
-#error "libkerf.so supports amd64 and arm64"
-#endif
+#include "interpose.h"
+#include "linker.h"
 
-// Weak and with no version: before glibc 2.34 they are in libdl, and without
-// that a reference with a version, even a weak one, stops the program.
-#pragma weak dlopen
-#pragma weak dlvsym
-#pragma weak dlerror
-__asm__(".symver dlopen,dlopen@");
-__asm__(".symver dlvsym,dlvsym@");
-__asm__(".symver dlerror,dlerror@");
+const char *const driver_sonames[LIBRARY_COUNT] = {"libcuda.so.1", "libnvidia-ml.so.1"};
 
-enum library { CUDA, NVML, LIBRARY_COUNT };
-
-static const char *const sonames[LIBRARY_COUNT] = {"libcuda.so.1", "libnvidia-ml.so.1"};
-
-static const struct {
-    enum library library;
-    const char *symbol;
-} functions[FN_COUNT] = {
-#define HOOK(library, symbol, ...) {library, #symbol},
-#define CALL(library, symbol, ...) {library, #symbol},
+const struct driver_symbol driver_symbols[FN_COUNT] = {
+#define HOOK(library, symbol, ...) {#symbol, LIBRARY_##library, symbol},
+#define CALL(library, symbol, ...) {#symbol, LIBRARY_##library, NULL},
 #include "hooks.def"
 };
 
 static void *_Atomic handles[LIBRARY_COUNT];
-static _Atomic bool lacking[FN_COUNT];
 void *_Atomic driver_addresses[FN_COUNT];
 
-static void *find_nothing(void *handle, const char *name) {
-    (void)handle, (void)name;
-    return NULL;
+enum driver_function driver_function_named(const char *name) {
+    enum driver_function function = 0;
+    while (function < FN_COUNT && strcmp(driver_symbols[function].name, name) != 0)
+        function++;
+    return function;
 }
 
-UNSANITIZED dlsym_function *real_dlsym(void) {
-    static dlsym_function *_Atomic found;
-    if (!found && dlvsym)
-        found = dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC);
-    return found ? found : find_nothing;
+// Calls by which a program tries a driver. They leave the limiter with nothing of it.
+static bool is_probe(enum driver_function function) {
+    return function == FN_cuInit || function == FN_cuGetProcAddress || function == FN_cuGetProcAddress_v2;
 }
 
-// RTLD_NOLOAD finds the copy that the program chose, even one opened by path
-// or with RTLD_LOCAL. The handle is kept, so cached addresses stay valid.
+// A library that is in use stays loaded, because the limiter's thread calls it.
 void *driver_resolve(enum driver_function function) {
-    if (!dlopen || lacking[function])
-        return NULL;
-    int saved_errno = errno;
-    enum library library = functions[function].library;
-    if (!handles[library])
-        handles[library] = dlopen(sonames[library], RTLD_LAZY | RTLD_NOLOAD);
-    void *address = handles[library] ? real_dlsym()(handles[library], functions[function].symbol) : NULL;
+    enum driver_library library = driver_symbols[function].library;
+    void *address = interposed_function(function);
     if (!address)
-        dlerror();
-    lacking[function] = !address && handles[library];
-    errno = saved_errno;
+        return NULL;
+    if (!handles[library] && !is_probe(function)) {
+        int saved_errno = errno;
+        handles[library] = linker_open(interposed_path(library), RTLD_LAZY | RTLD_NOLOAD);
+        errno = saved_errno;
+    }
     return driver_addresses[function] = address;
 }
 
+// Where the program names the driver's folder itself, as under Nix, the
+// limiter's own search doesn't reach it.
+static void *open_beside_cuda(const char *soname) {
+    const char *cuda = interposed_path(LIBRARY_CUDA), *slash = cuda ? strrchr(cuda, '/') : NULL;
+    char path[PATH_MAX];
+    if (!slash || snprintf(path, sizeof path, "%.*s/%s", (int)(slash - cuda), cuda, soname) >= (int)sizeof path)
+        return NULL;
+    return linker_open(path, RTLD_LAZY);
+}
+
 bool driver_load_nvml(void) {
-    if (!handles[NVML] && dlopen && !(handles[NVML] = dlopen(sonames[NVML], RTLD_LAZY | RTLD_LOCAL)))
-        dlerror();
-    return handles[NVML];
+    if (!handles[LIBRARY_NVML]) {
+        int saved_errno = errno;
+        const char *soname = driver_sonames[LIBRARY_NVML];
+        void *handle = linker_open(soname, RTLD_LAZY) ?: open_beside_cuda(soname);
+        interpose_drivers();
+        handles[LIBRARY_NVML] = handle;
+        errno = saved_errno;
+    }
+    return handles[LIBRARY_NVML];
 }
 
 void *driver_dependency(const char *name) {
-    void *address = real_dlsym()(RTLD_DEFAULT, name);
-    return address || !handles[CUDA] ? address : real_dlsym()(handles[CUDA], name);
+    void *address = linker_symbol(RTLD_DEFAULT, name);
+    return address || !handles[LIBRARY_CUDA] ? address : linker_symbol(handles[LIBRARY_CUDA], name);
 }
 
 int driver_missing(enum driver_function function) {
-    if (functions[function].library == NVML)
+    if (driver_symbols[function].library == LIBRARY_NVML)
         return NVML_ERROR_FUNCTION_NOT_FOUND;
-    return handles[CUDA] ? CUDA_ERROR_NOT_FOUND : CUDA_ERROR_NOT_INITIALIZED;
+    return interposed_path(LIBRARY_CUDA) ? CUDA_ERROR_NOT_FOUND : CUDA_ERROR_NOT_INITIALIZED;
 }

@@ -5,8 +5,8 @@
 
 #include "driver_types.h"
 
-#define HOOK(library, symbol, base, since, stream, parameters) \
-    __attribute__((visibility("default"))) int symbol parameters;
+// The hooks are not exported: interpose.c puts them in the driver's own symbol table.
+#define HOOK(library, symbol, base, since, stream, parameters) int symbol parameters;
 #define CALL(library, symbol, parameters) int symbol parameters;
 #include "hooks.def"
 
@@ -16,6 +16,20 @@ enum driver_function {
 #include "hooks.def"
     FN_COUNT
 };
+
+enum driver_library { LIBRARY_CUDA, LIBRARY_NVML, LIBRARY_COUNT };
+
+extern const char *const driver_sonames[LIBRARY_COUNT] __attribute__((visibility("hidden")));
+
+extern const struct driver_symbol {
+    const char *name;
+    enum driver_library library;
+    // NULL for a function that is only called.
+    void *hook;
+} driver_symbols[FN_COUNT] __attribute__((visibility("hidden")));
+
+// Returns FN_COUNT for a name that hooks.def doesn't have.
+enum driver_function driver_function_named(const char *name);
 
 extern void *_Atomic driver_addresses[FN_COUNT] __attribute__((visibility("hidden")));
 void *driver_resolve(enum driver_function function);
@@ -63,11 +77,3 @@ static inline bool is_capturing(CUstream stream) {
 static inline CUstream per_thread(CUstream stream) {
     return stream ? stream : CU_STREAM_PER_THREAD;
 }
-
-// Sanitizers call dlsym before they are ready to check anything.
-#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
-
-typedef void *dlsym_function(void *handle, const char *name);
-
-// The C library's dlsym, which the limiter's own export hides.
-dlsym_function *real_dlsym(void);

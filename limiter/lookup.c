@@ -1,8 +1,9 @@
 // Hands out hooks to programs that look driver functions up at run time.
-#include <dlfcn.h>
 #include <string.h>
 
 #include "driver.h"
+#include "interpose.h"
+#include "linker.h"
 
 enum {
     LEGACY = CU_GET_PROC_ADDRESS_LEGACY_STREAM,
@@ -23,43 +24,27 @@ static const struct hook {
 
 static const struct hook *const hooks_end = hooks + sizeof hooks / sizeof *hooks;
 
-UNSANITIZED static const struct hook *hook_named(const char *name) {
-    if (!name || !((name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v')))
-        return NULL;
-    for (const struct hook *hook = hooks; hook < hooks_end; hook++)
-        if (strcmp(hook->symbol, name) == 0)
-            return hook;
-    return NULL;
-}
-
-static void *hooked_dlsym(void *handle, const char *name) {
-    const struct hook *hook = hook_named(name);
-    void *real = driver_address(hook->function);
-    void *found = real_dlsym()(handle, name);
-    // A program that probes for a function must not find one that only the
-    // limiter has.
-    if (found == hook->address && !real) {
-        // volatile forbids a tail call, which would search after the program.
-        void *volatile next = real_dlsym()(RTLD_NEXT, name);
-        return next;
-    }
-    return found && found == real ? hook->address : found;
-}
-
-// Called by dlsym_entry.S, which jumps to the result.
-UNSANITIZED dlsym_function *choose_dlsym(void *handle, const char *name) {
-    return handle != RTLD_NEXT && hook_named(name) ? hooked_dlsym : real_dlsym();
+// Called by dlsym_entry.S, which jumps to the result. A driver that was linked
+// without _init gives no notice of its loading, and is hooked here.
+UNSANITIZED void *before_dlsym(void *handle, const char *name) {
+    static void *_Atomic next;
+    (void)handle;
+    if (name && ((name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v')))
+        interpose_drivers();
+    if (!next)
+        next = linker_symbol(RTLD_NEXT, "dlsym");
+    return next ?: (void *)linker_symbol;
 }
 
 static bool is_export(const struct hook *hook, void *function) {
-    return function == driver_address(hook->function);
+    return function == interposed_function(hook->function);
 }
 
 // The driver may answer with an inner address instead of the exported one, so
 // it is asked what it gives for this very variant.
 static bool is_variant(const struct hook *hook, void *function) {
     void *variant = NULL;
-    return driver_address(hook->function) &&
+    return interposed_function(hook->function) &&
            REAL(cuGetProcAddress, hook->base, &variant, hook->since, hook->stream) == CUDA_SUCCESS && variant == function;
 }
 

@@ -37,6 +37,13 @@ bin/foreign/arm64: FORCE
 	$(MAKE) -s c-parts C_BIN=bin/arm64 CC=aarch64-linux-gnu-gcc
 	ln -sfn /usr/aarch64-linux-gnu $@
 
+# The simulated driver as other toolchains would link it.
+.PHONY: driver-versioned driver-without-init
+driver-versioned: LINKING := -Wl,--default-symver,--hash-style=sysv
+driver-without-init: LINKING := -Wl,-init=none
+driver-versioned driver-without-init:
+	$(MAKE) -s C_BIN=bin/$@ CFLAGS='$(LINKING)' $(patsubst bin/%,bin/$@/%,$(SIM_CUDA) $(SIM_NVML))
+
 # The limiter's tests again, with it and the simulator built for each sanitizer.
 sanitize:
 	$(MAKE) -s c-parts C_BIN=bin/asan CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'

@@ -3,7 +3,6 @@ package limiter_test
 import (
 	"debug/elf"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -29,13 +28,9 @@ func openLibrary(t *testing.T) *elf.File {
 	return library
 }
 
-func TestItExportsOnlyItsHooks(t *testing.T) {
-	table, err := os.ReadFile(checkout.Path("limiter/hooks.def"))
-	must(t, err)
-	want := []string{"dlsym"}
-	for _, match := range regexp.MustCompile(`(?m)^HOOK\(\w+, (\w+)`).FindAllSubmatch(table, -1) {
-		want = append(want, string(match[1]))
-	}
+// A name of the driver's would take the place of a program's own stub.
+func TestItExportsNoneOfTheDriversNames(t *testing.T) {
+	want := []string{"__gmon_start__", "dlmopen", "dlsym"}
 	symbols, err := openLibrary(t).DynamicSymbols()
 	must(t, err)
 	var got []string
@@ -44,7 +39,7 @@ func TestItExportsOnlyItsHooks(t *testing.T) {
 			got = append(got, symbol.Name)
 		}
 	}
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
+	if diff := cmp.Diff(want, slices.Sorted(slices.Values(got))); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -1,0 +1,5 @@
+extern int root_value;
+
+int value(void) {
+    return root_value;
+}
