@@ -18,9 +18,13 @@ import (
 	"github.com/kerf-gpu/kerf/internal/daemon"
 	"github.com/kerf-gpu/kerf/internal/discovery"
 	"github.com/kerf-gpu/kerf/internal/health"
+	"github.com/kerf-gpu/kerf/internal/memorycap"
 	"github.com/kerf-gpu/kerf/internal/plugin"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
+
+// cgroupRoot is where NVIDIA documents that its driver needs the hierarchy.
+const cgroupRoot = "/sys/fs/cgroup"
 
 type options struct {
 	node, kubeletDir, cdiDir, sysfsRoot, library, hook string
@@ -34,6 +38,9 @@ type options struct {
 	recoverAfter   time.Duration
 	ignoredXids    cli.IntSlice
 	evictOverusers bool
+
+	memoryCap             bool
+	capHook, seLinuxLabel string
 }
 
 func main() {
@@ -63,6 +70,9 @@ func main() {
 		&cli.DurationFlag{Name: "recover-after", Value: health.DefaultRecovery, Usage: "`time` for which a fatal Xid keeps a GPU tainted", Destination: &o.recoverAfter},
 		&cli.IntSliceFlag{Name: "ignored-xid", Usage: "`number` of a further Xid that taints no GPU", Destination: &o.ignoredXids},
 		&cli.BoolFlag{Name: "evict-overusers", Usage: "delete pods that get round the limiter and stay over their memory", Destination: &o.evictOverusers},
+		&cli.BoolFlag{Name: "driver-memory-cap", Value: true, Usage: "also set the driver's own cap on a container's memory, where it has one", Destination: &o.memoryCap},
+		&cli.StringFlag{Name: "cap-hook", Value: filepath.Join(filepath.Dir(self), memorycap.HookName), Usage: "`file` to install on the host for that", Destination: &o.capHook},
+		&cli.StringFlag{Name: "selinux-file-label", Value: tenant.SharedLabel, Usage: "`label` of the files that containers mount, where SELinux is on", Destination: &o.seLinuxLabel},
 	}, o.run)
 }
 
@@ -85,7 +95,7 @@ func (o *options) run(ctx context.Context, process daemon.Process) error {
 		return err
 	}
 	driver := &discovery.Driver{Root: o.driverRoot.Local, SysfsRoot: o.sysfsRoot}
-	return plugin.Run(ctx, plugin.Config{
+	config := plugin.Config{
 		Client: process.Client, Node: o.node, Slots: o.slots, KubeletFolder: o.kubeletDir, Store: store,
 		Driver:          cdi.NVIDIA{DriverRoot: o.driverRoot, DevRoot: o.devRoot, HookPath: store.HookPath()},
 		Hardware:        driver,
@@ -93,7 +103,17 @@ func (o *options) run(ctx context.Context, process daemon.Process) error {
 		EvictOverusers:  o.evictOverusers,
 		Sharing:         plugin.Sources{Own: own, DevicePlugin: devicePlugin, DevicePluginKey: o.devicePluginKey},
 		MPSMemoryFolder: o.mpsMemoryDir, NodeLabels: o.nodeLabels, LimiterOptOutNamespaces: o.optOutNamespaces.Value(),
-	}, process.Ready)
+	}
+	if o.memoryCap && memorycap.IsCgroupV2(cgroupRoot) {
+		if err := store.AddCapHook(o.capHook); err != nil {
+			return err
+		}
+		config.MemoryCap, config.CgroupRoot = driver, cgroupRoot
+	}
+	if tenant.HasSELinux(o.sysfsRoot) {
+		config.SELinuxLabel = o.seLinuxLabel
+	}
+	return plugin.Run(ctx, config, process.Ready)
 }
 
 func configMapName(flag, value string) (cache.ObjectName, error) {

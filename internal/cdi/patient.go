@@ -128,6 +128,6 @@ func (p *Patient) start(question any, call func() (specs.ContainerEdits, error))
 
 // detached may be appended to without changing the answer that is kept.
 func detached(edits specs.ContainerEdits) specs.ContainerEdits {
-	edits.Env, edits.Mounts = slices.Clip(edits.Env), slices.Clip(edits.Mounts)
+	edits.Env, edits.Mounts, edits.Hooks = slices.Clip(edits.Env), slices.Clip(edits.Mounts), slices.Clip(edits.Hooks)
 	return edits
 }

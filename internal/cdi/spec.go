@@ -30,14 +30,26 @@ type DriverEdits interface {
 // DeviceID names the CDI device of a share.
 func DeviceID(share tenant.Share) string { return kind + "=" + share.ID }
 
+// Host is what a spec depends on beside the driver's files and the store's.
+type Host struct {
+	// MPSMemory is the folder that the MPS daemon has as /dev/shm.
+	MPSMemory string
+	// HasMemoryCap says that the driver can cap a container's memory.
+	HasMemoryCap bool
+}
+
 // Render returns the spec of a claim, with a device for each share.
-// mpsMemory is the host's folder that the MPS daemon has as /dev/shm.
-func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store, mpsMemory string) ([]byte, error) {
+func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store, host Host) ([]byte, error) {
 	common, err := driver.Common()
 	if err != nil {
 		return nil, err
 	}
 	spec := &specs.Spec{Kind: kind, ContainerEdits: common}
+	if host.HasMemoryCap && slices.ContainsFunc(claim.Shares, func(share tenant.Share) bool { return share.Limited }) {
+		// It has no timeout: a runtime would refuse the container when that ran out.
+		program, args := store.CapHook(claim.UID)
+		spec.ContainerEdits.Hooks = append(spec.ContainerEdits.Hooks, &specs.Hook{HookName: "createRuntime", Path: program, Args: args})
+	}
 	for _, share := range claim.Shares {
 		edits, err := deviceEdits(driver, share)
 		if err != nil {
@@ -48,7 +60,7 @@ func Render(claim *tenant.Claim, driver DriverEdits, store *tenant.Store, mpsMem
 			edits.Env = append(edits.Env, environment(claim, share)...)
 		}
 		if share.UnderMPS() {
-			edits.Mounts = append(edits.Mounts, bind(store.MPS().Pipes(), tenant.ContainerMPS, "rw"), bind(mpsMemory, "/dev/shm", "rw"))
+			edits.Mounts = append(edits.Mounts, bind(store.MPS().Pipes(), tenant.ContainerMPS, "rw"), bind(host.MPSMemory, "/dev/shm", "rw"))
 			edits.Env = append(edits.Env, mps.EnvPipeFolder+"="+tenant.ContainerMPS)
 		}
 		spec.Devices = append(spec.Devices, specs.Device{Name: share.ID, ContainerEdits: edits})

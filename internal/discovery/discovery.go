@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/google/uuid"
@@ -21,7 +22,8 @@ import (
 // ErrNoDriver means that the node has no working NVIDIA driver, at least yet.
 var ErrNoDriver = errors.New("no NVIDIA driver")
 
-// Driver is the NVIDIA driver under one root. It is not for concurrent use.
+// Driver is the NVIDIA driver under one root. Only the calls for the memory cap
+// may be made beside others.
 type Driver struct {
 	Root      string
 	SysfsRoot string
@@ -29,6 +31,8 @@ type Driver struct {
 	// Never unloaded: go-nvml binds its symbols once for the whole process.
 	library nvml.Interface
 	ready   bool
+	// hasMemoryCap is set last, so whoever finds it true may use library.
+	hasMemoryCap atomic.Bool
 
 	events nvml.EventSet
 	// watched has the cards whose Xids reach events, by UUID.
@@ -50,6 +54,7 @@ func (d *Driver) start() error {
 		return fmt.Errorf("%w: starting NVML: %w", ErrNoDriver, result)
 	}
 	d.ready = true
+	d.hasMemoryCap.Store(d.has("nvmlDeviceSetMemoryLimits_v1"))
 	return nil
 }
 

@@ -24,11 +24,13 @@ import (
 
 // A process can load only one NVML, so each discovery gets a process.
 func TestMain(m *testing.M) {
-	if root := os.Getenv("PROBE_UNDER"); root != "" {
-		if err := probe(root); err != nil {
-			fmt.Print(err)
+	for variable, run := range map[string]func(root string) error{"PROBE_UNDER": probe, "CAP_UNDER": tryCap} {
+		if root := os.Getenv(variable); root != "" {
+			if err := run(root); err != nil {
+				fmt.Print(err)
+			}
+			return
 		}
-		return
 	}
 	root := os.Getenv("DISCOVER_UNDER")
 	if root == "" {

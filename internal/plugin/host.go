@@ -28,7 +28,11 @@ func registryFolder(kubeletFolder string) string {
 // checkHost fails on a loss that only a restart mends. A container keeps its
 // mount of a deleted folder, and never sees the one that takes its place.
 func (c Config) checkHost() error {
-	for _, socket := range []string{filepath.Join(registryFolder(c.KubeletFolder), registrySocket), filepath.Join(Folder(c.KubeletFolder), serviceSocket)} {
+	sockets := []string{filepath.Join(registryFolder(c.KubeletFolder), registrySocket), filepath.Join(Folder(c.KubeletFolder), serviceSocket)}
+	if c.MemoryCap != nil {
+		sockets = append(sockets, c.Store.CapFolder().Socket())
+	}
+	for _, socket := range sockets {
 		if _, err := os.Lstat(socket); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s was deleted, and a restart makes it again", socket)
 		}

@@ -111,7 +111,7 @@ func (o *offering) label(ctx context.Context, node *corev1.Node, machine gpu.Mac
 }
 
 func (o *offering) tell(ctx context.Context) {
-	reference := &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: o.Node}
+	reference := o.nodeReference()
 	if node := o.settings.node(); node != nil {
 		reference.UID = node.UID
 	}

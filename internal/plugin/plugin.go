@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,7 @@ import (
 	"github.com/kerf-gpu/kerf/internal/cdi"
 	"github.com/kerf-gpu/kerf/internal/gpu"
 	"github.com/kerf-gpu/kerf/internal/health"
+	"github.com/kerf-gpu/kerf/internal/memorycap"
 	"github.com/kerf-gpu/kerf/internal/tenant"
 )
 
@@ -57,6 +59,16 @@ type Config struct {
 	LimiterOptOutNamespaces []string
 	// EvictOverusers has pods deleted that stay over their memory.
 	EvictOverusers bool
+
+	// MemoryCap is nil if the driver's own cap is not to be used. CgroupRoot is the host's cgroup v2 hierarchy.
+	MemoryCap  memorycap.Driver
+	CgroupRoot string
+	// SELinuxLabel is for the files that containers mount, and empty where SELinux is off.
+	SELinuxLabel string
+}
+
+func (c Config) nodeReference() *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.Node}
 }
 
 // Run serves the kubelet until ctx ends. It calls ready once it does.
@@ -69,6 +81,9 @@ func Run(ctx context.Context, config Config, ready func()) error {
 	config.Driver = edits
 	claims, err := newClaims(config, broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kerf-node", Host: config.Node}))
 	if err != nil {
+		return err
+	}
+	if err := errors.Join(prometheus.Register(memoryCaps), claims.serveMemoryCaps(ctx)); err != nil {
 		return err
 	}
 	changed, freed := make(signal, 1), make(signal, 1)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -38,6 +40,8 @@ type prepared struct {
 	*tenant.Claim
 	// spec is nil until it has been rendered by this process.
 	spec []byte
+	// unlabelled says that the last try to give its files their SELinux label failed.
+	unlabelled bool
 	// goneSince is when the API server first no longer had this allocation.
 	goneSince time.Time
 }
@@ -115,11 +119,30 @@ func (c *claims) unprepare(uid string) error {
 
 func (c *claims) ensureFiles(claim *prepared) (err error) {
 	if claim.spec == nil {
-		if claim.spec, err = cdi.Render(claim.Claim, c.Driver, c.Store, c.MPSMemoryFolder); err != nil {
+		host := cdi.Host{MPSMemory: c.MPSMemoryFolder, HasMemoryCap: c.setsMemoryCaps()}
+		if claim.spec, err = cdi.Render(claim.Claim, c.Driver, c.Store, host); err != nil {
 			return err
 		}
 	}
-	return c.Store.Ensure(claim.Claim, claim.spec)
+	if err := c.Store.Ensure(claim.Claim, claim.spec); err != nil {
+		return err
+	}
+	c.relabel(claim)
+	return nil
+}
+
+// relabel only warns of a failure, and once: a permissive node or another policy may need no label.
+func (c *claims) relabel(claim *prepared) {
+	if c.SELinuxLabel == "" {
+		return
+	}
+	err := c.Store.Relabel(claim.Claim, c.SELinuxLabel)
+	if err != nil && !claim.unlabelled {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		c.events.Eventf(c.nodeReference(), corev1.EventTypeWarning, v1alpha1.ReasonRelabelFailed,
+			"SELinux may keep the limiter out of the containers of claim %s/%s; check the chart's seLinuxFileLabel: %s", claim.Namespace, claim.Name, first)
+	}
+	claim.unlabelled = err != nil
 }
 
 // shareIDs names a claim's shares. A new allocation gives new names, so no

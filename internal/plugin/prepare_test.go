@@ -96,8 +96,8 @@ func (n *node) claim(name string, results ...string) *resourceapi.ResourceClaim 
 	return claim
 }
 
-// inject prepares claims, and returns what a runtime makes of their devices.
-func (n *node) inject(claims ...*resourceapi.ResourceClaim) (mounts map[string]string, environment []string) {
+// containerOf prepares claims, and returns what a runtime makes of their devices.
+func (n *node) containerOf(claims ...*resourceapi.ResourceClaim) *runtimespec.Spec {
 	n.Helper()
 	var ids []string
 	for _, claim := range claims {
@@ -112,6 +112,13 @@ func (n *node) inject(claims ...*resourceapi.ResourceClaim) (mounts map[string]s
 	container := &runtimespec.Spec{Process: &runtimespec.Process{}}
 	_, err = cache.InjectDevices(container, ids...)
 	must(n.T, err)
+	return container
+}
+
+// inject returns the content of such a container's mounts, and its environment.
+func (n *node) inject(claims ...*resourceapi.ResourceClaim) (mounts map[string]string, environment []string) {
+	n.Helper()
+	container := n.containerOf(claims...)
 	mounts = map[string]string{}
 	for _, mount := range container.Mounts {
 		content, err := os.ReadFile(mount.Source)

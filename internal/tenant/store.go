@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/internal/memorycap"
 	"github.com/kerf-gpu/kerf/internal/mps"
 )
 
@@ -31,6 +32,8 @@ const specPrefix = v1alpha1.DriverName + "-share_"
 type Store struct {
 	folder, cdiFolder string
 	library, hook     program
+	// capHook is zero unless AddCapHook was called.
+	capHook program
 }
 
 // program is a file of the image that must also be on the host. It goes there
@@ -51,6 +54,18 @@ func NewStore(folder, cdiFolder, library, hook string) (*Store, error) {
 	return store, nil
 }
 
+// AddCapHook has kerf-hook installed too.
+func (s *Store) AddCapHook(source string) (err error) {
+	if s.capHook, err = s.program(source); err != nil {
+		return fmt.Errorf("reading the hook for the driver's memory cap: %w", err)
+	}
+	return nil
+}
+
+func (s *Store) programs() []program {
+	return slices.DeleteFunc([]program{s.library, s.hook, s.capHook}, func(p program) bool { return p == program{} })
+}
+
 func hashOf(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
 
 func (s *Store) program(source string) (program, error) {
@@ -63,6 +78,14 @@ func (s *Store) LibraryPath() string { return s.library.path }
 
 // HookPath is nvidia-cdi-hook on the host.
 func (s *Store) HookPath() string { return s.hook.path }
+
+// CapHook returns kerf-hook on the host, and its arguments for a claim.
+func (s *Store) CapHook(claim string) (path string, args []string) {
+	return s.capHook.path, memorycap.Hook{Folder: s.CapFolder(), Claim: s.claimFolder(claim)}.Args()
+}
+
+// CapFolder is where kerf-hook finds kerf-node.
+func (s *Store) CapFolder() memorycap.Folder { return memorycap.Folder(filepath.Join(s.folder, "cap")) }
 
 // PreloadPath is the file that containers get as /etc/ld.so.preload, and under Nix's name for it.
 func (s *Store) PreloadPath() string { return filepath.Join(s.folder, "ld.so.preload") }
@@ -107,7 +130,7 @@ func (s *Store) CDIFolderIsDetached() bool {
 // EnsurePrograms installs or repairs the files that all claims use.
 func (s *Store) EnsurePrograms() error {
 	errs := []error{ensureInPlace(s.PreloadPath(), []byte(ContainerLibrary+"\n"))}
-	for _, p := range []program{s.library, s.hook} {
+	for _, p := range s.programs() {
 		content, err := os.ReadFile(p.source)
 		if err == nil {
 			err = ensureReplaced(p.path, content, 0o755)
@@ -203,7 +226,7 @@ func (s *Store) RemoveStrays(prepared func(uid string) bool) error {
 		removeOthers(s.claimFolder(""), wanted),
 		s.unlistRemoved(),
 		removeOthers(filepath.Join(s.folder, "programs"), func(hash string) bool {
-			return hash == filepath.Base(filepath.Dir(s.library.path)) || hash == filepath.Base(filepath.Dir(s.hook.path))
+			return slices.ContainsFunc(s.programs(), func(p program) bool { return hash == filepath.Base(filepath.Dir(p.path)) })
 		}),
 	)
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kerf-gpu/kerf/internal/memorycap"
 	"github.com/kerf-gpu/kerf/internal/plugin"
 	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/cluster"
@@ -136,7 +137,10 @@ func TestKerfNodeRebuildsItsFilesWithoutDisturbingTenants(t *testing.T) {
 		return paths
 	}
 	patterns := []string{cluster.CDIFolder + "/*", folder + "/claims/*/claim.json", folder + "/programs/*/*", folder + "/claims/*/*/limits"}
-	files := glob(patterns...)
+	files, want := glob(patterns...), 5
+	if memorycap.IsCgroupV2("/sys/fs/cgroup") {
+		want++ // kerf-hook
+	}
 	s.must(kube.Signal("kerf-node", syscall.SIGSTOP))
 	for _, path := range files {
 		s.must(os.Remove(path))
@@ -144,7 +148,7 @@ func TestKerfNodeRebuildsItsFilesWithoutDisturbingTenants(t *testing.T) {
 	s.execute("main", "alloc=1: CUDA_ERROR_OUT_OF_MEMORY", "cuda-workload", "alloc=1")
 	s.must(kube.Signal("kerf-node", syscall.SIGKILL))
 	s.eventually(func() error {
-		if now := glob(patterns...); len(now) != 5 || len(files) != 5 {
+		if now := glob(patterns...); len(now) != want || len(files) != want {
 			return fmt.Errorf("there were %v, and now there are %v", files, now)
 		}
 		return nil

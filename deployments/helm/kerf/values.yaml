@@ -53,6 +53,17 @@ limiterOptOutNamespaces: []
 # it gets an event, and shows in kerf_claim_limit_exceeded.
 evictOverusers: false
 
+# From R615 on and with cgroup v2, the driver holds each container to its shares'
+# memory too, whatever gets round the limiter. See docs/sharing.md.
+driverMemoryCap:
+  enabled: true
+  # Where the node has its cgroups.
+  cgroupRoot: /sys/fs/cgroup
+
+# Where SELinux is on: the label of the files that Kerf mounts in containers.
+# Every container must be allowed to read, write and run such a file.
+seLinuxFileLabel: system_u:object_r:container_file_t:s0
+
 health:
   # How long a fatal Xid keeps a GPU tainted.
   recoverAfter: 5m

@@ -18,6 +18,11 @@
       labels: {severity: warning}
       annotations:
         summary: "{{ $labels.namespace }}/{{ $labels.pod }} has got round the limiter on {{ $labels.gpu }} of {{ $labels.node }}."
+    - alert: KerfMemoryCapFailed
+      expr: increase(kerf_memory_caps_total{result="failed"}[15m]) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: "kerf-node at {{ $labels.instance }} could not set the driver's memory cap for a container. The node's events say why."
     - alert: KerfGPUUsedWithoutClaim
       expr: kerf_gpu_memory_unclaimed_bytes > 1024 * 1024 * 1024
       for: 10m

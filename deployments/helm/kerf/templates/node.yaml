@@ -1,6 +1,8 @@
 {{- $devRoot := .Values.devRoot | default .Values.driverRoot }}
 {{- $kubelet := clean .Values.kubeletDir }}
 {{- $plugin := (.Values.sharing).devicePluginConfig | default dict }}
+{{- /* An upgrade with --reuse-values brings none of the newer defaults. */}}
+{{- $memoryCap := dig "enabled" true (.Values.driverMemoryCap | default dict) }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -48,6 +50,10 @@ spec:
             - --ignored-xid={{ . }}
             {{- end }}
             - --evict-overusers={{ .Values.evictOverusers | default false }}
+            - --driver-memory-cap={{ $memoryCap }}
+            {{- with .Values.seLinuxFileLabel }}
+            - {{ printf "--selinux-file-label=%s" . | quote }}
+            {{- end }}
             - --verbosity={{ .Values.verbosity | default 0 }}
           env:
             - name: NODE_NAME
@@ -66,6 +72,9 @@ spec:
             - {name: driver, mountPath: /host/driver, readOnly: true, mountPropagation: HostToContainer}
             - {name: devices, mountPath: /host/devices, readOnly: true, mountPropagation: HostToContainer}
             - {name: sysfs, mountPath: /host/sys, readOnly: true}
+            {{- if $memoryCap }}
+            - {name: cgroups, mountPath: /sys/fs/cgroup}
+            {{- end }}
             - {name: cdi, mountPath: /host/cdi}
             - {name: plugin, mountPath: {{ printf "%s/plugins/gpu.kerf.dev" $kubelet | quote }}}
             - {name: registry, mountPath: {{ printf "%s/plugins_registry" $kubelet | quote }}}
@@ -74,6 +83,9 @@ spec:
         - {name: driver, hostPath: {path: {{ .Values.driverRoot | quote }}, type: DirectoryOrCreate}}
         - {name: devices, hostPath: {path: {{ $devRoot | quote }}, type: DirectoryOrCreate}}
         - {name: sysfs, hostPath: {path: {{ .Values.sysfsRoot | quote }}, type: Directory}}
+        {{- if $memoryCap }}
+        - {name: cgroups, hostPath: {path: {{ (.Values.driverMemoryCap).cgroupRoot | default "/sys/fs/cgroup" | quote }}, type: Directory}}
+        {{- end }}
         - {name: cdi, hostPath: {path: {{ .Values.cdiDir | quote }}, type: DirectoryOrCreate}}
         - {name: plugin, hostPath: {path: {{ printf "%s/plugins/gpu.kerf.dev" $kubelet | quote }}, type: DirectoryOrCreate}}
         - {name: registry, hostPath: {path: {{ printf "%s/plugins_registry" $kubelet | quote }}, type: Directory}}
