@@ -1,0 +1,1 @@
+"""Arithmetic on samples, which needs no GPU and no clock."""

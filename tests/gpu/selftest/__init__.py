@@ -1,0 +1,1 @@
+"""Tests of the kit itself. selftest_test.go runs them."""

@@ -1,0 +1,1 @@
+"""What runs in a worker through PyTorch, JAX or CuPy."""
