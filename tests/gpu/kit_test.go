@@ -127,7 +127,8 @@ func TestKitMeasuresTheSimulatorsTimings(t *testing.T) {
 		must(t, err)
 		t.Logf("measured %+v of %+v", got, want)
 		if (got.TimeSlice-want.TimeSlice).Abs() > 40*time.Microsecond || (got.ContextSwitch-want.ContextSwitch).Abs() > 20*time.Microsecond ||
-			(got.EventPair-want.EventPair).Abs() > time.Microsecond/2 || got.EventsWaitForTurn != want.EventsWaitForTurn {
+			(got.EventPair-want.EventPair).Abs() > time.Microsecond/2 || (got.CopyPerGi-want.CopyPerGi).Abs() > want.CopyPerGi/10 ||
+			got.EventsWaitForTurn != want.EventsWaitForTurn {
 			t.Error("these differ")
 		}
 	}
