@@ -102,18 +102,21 @@ void account_disown(struct account *account) {
 
 // A read lock succeeds only on a slot with no owner, keeps a newcomer out while
 // the slot is cleared, and doesn't make it look alive to another sweeper.
-static void sweep_dead(struct account *account) {
-    int file = open(account->share.state_path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return;
+void account_sweep(struct account *account) {
+    int file = -1;
     for (unsigned index = 0, count = slots_in_use(account->gpu); index < count; index++) {
         struct slot *slot = &account->gpu->slots[index];
-        if (slot != account->own && (slot->used || slot->intended) && lock_slot(account, file, slot, F_RDLCK)) {
+        if (slot == account->own || !(slot->used || slot->intended))
+            continue;
+        if (file < 0 && (file = open(account->share.state_path, O_RDONLY | O_CLOEXEC)) < 0)
+            return;
+        if (lock_slot(account, file, slot, F_RDLCK)) {
             clear_slot(slot);
             lock_slot(account, file, slot, F_UNLCK);
         }
     }
-    close(file);
+    if (file >= 0)
+        close(file);
 }
 
 struct totals {
@@ -151,6 +154,7 @@ uint64_t account_take(struct account *account, uint64_t bytes, bool partial) {
         return bytes;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         uint64_t limit = account->share.memory;
+        account_sweep(account);
         uint64_t amount = smaller(bytes, limit - smaller(account_used(account), limit));
         if (amount == 0 || (amount < bytes && !partial))
             return 0;
@@ -173,7 +177,6 @@ uint64_t account_give(struct account *account, uint64_t bytes) {
     return amount;
 }
 
-uint64_t account_used(struct account *account) {
-    sweep_dead(account);
+uint64_t account_used(const struct account *account) {
     return add_up(account->gpu).used;
 }

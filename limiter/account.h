@@ -33,5 +33,8 @@ void account_force(struct account *account, uint64_t bytes);
 // Gives back up to bytes of this process's charge. Returns how many.
 uint64_t account_give(struct account *account, uint64_t bytes);
 
-// What the living processes hold.
-uint64_t account_used(struct account *account);
+// Frees what processes held that have ended.
+void account_sweep(struct account *account);
+
+// What the processes hold, with no system call.
+uint64_t account_used(const struct account *account);

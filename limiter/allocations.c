@@ -4,16 +4,13 @@
 #include <stdlib.h>
 
 #include "driver.h"
-#include "overhead.h"
-#include "process_lock.h"
 #include "mempools.h"
+#include "pages.h"
+#include "process_lock.h"
 
 struct charge {
-    struct budget *budget;
-    uint64_t bytes;
+    struct amount amount;
     _Atomic unsigned holders;
-    // The driver has yet to take the memory.
-    bool announced;
 };
 
 // A chained hash table that starts in static memory, so filing never fails.
@@ -67,44 +64,81 @@ static struct holder **find(enum holder_kind kind, uint64_t key) {
     return link;
 }
 
-struct holder *holder_adopt(struct budget *budget, uint64_t bytes) {
+uint64_t holder_bytes(const struct holder *holder) {
+    return holder->charge ? holder->charge->amount.bytes : 0;
+}
+
+static void start_moving(struct holder *holder, enum direction direction, uint64_t bytes) {
+    holder->direction = direction;
+    holder->moving = bytes;
+    if (bytes)
+        usage_enter(holder->budget, direction, bytes);
+}
+
+static void stop_moving(struct holder *holder) {
+    if (holder->moving)
+        usage_leave(holder->budget, holder->direction, holder->moving);
+    holder->moving = 0;
+}
+
+// A free gives nothing back to the GPU from a pool, nor from a page but with its
+// last block, and then the whole page.
+static void start_freeing(struct holder *holder) {
+    start_moving(holder, FREEING, holder->page ? GPU_PAGE : holder_bytes(holder));
+}
+
+struct holder *holder_expect(struct budget *budget, uint64_t bytes) {
     struct holder *holder = calloc(1, sizeof *holder);
-    struct charge *charge = malloc(sizeof *charge);
-    if (!holder || !charge) {
-        free(holder);
-        free(charge);
-        budget_refund(budget, bytes);
-        return NULL;
+    if (holder) {
+        holder->budget = budget;
+        start_moving(holder, TAKING, bytes);
     }
-    *charge = (struct charge){budget, bytes, 1, false};
-    holder->charge = charge;
     return holder;
 }
 
-struct holder *holder_charge(struct budget *budget, uint64_t bytes) {
-    overhead_announce(budget, true);
-    struct holder *holder = mempools_make_room(budget, bytes) ? holder_adopt(budget, bytes) : NULL;
-    if (holder)
-        holder->charge->announced = true;
+// Gives a holder what has been counted for it.
+static bool attach(struct holder *holder, struct amount amount) {
+    holder->charge = malloc(sizeof *holder->charge);
+    if (holder->charge)
+        *holder->charge = (struct charge){amount, 1};
     else
-        overhead_announce(budget, false);
+        usage_remove(holder->budget, amount);
+    return holder->charge;
+}
+
+struct holder *holder_charge(struct budget *budget, struct amount amount, uint64_t asked) {
+    struct holder *holder = holder_expect(budget, amount.bytes);
+    if (!holder)
+        return NULL;
+    bool fits = usage_add(budget, amount) || (mempools_trim(budget) && usage_add(budget, amount));
+    if (!fits)
+        budget_refuse(budget, asked);
+    if (fits && attach(holder, amount))
+        return holder;
+    holder_settle(holder, true);
+    return NULL;
+}
+
+struct holder *holder_force(struct budget *budget, struct amount amount) {
+    struct holder *holder = holder_expect(budget, 0);
+    if (!holder)
+        return NULL;
+    usage_force(budget, amount);
+    attach(holder, amount);
     return holder;
 }
 
-static void end_announcement(struct charge *charge) {
-    if (charge->announced) {
-        charge->announced = false;
-        overhead_announce(charge->budget, false);
-    }
-}
-
-CUresult holder_charge_current(uint64_t bytes, struct holder **holder) {
-    struct budget *budget = NULL;
-    *holder = NULL;
-    CUresult result = budget_of_current_context(&budget);
-    if (result != CUDA_SUCCESS || !budget || bytes == 0)
-        return result;
-    return (*holder = holder_charge(budget, bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+bool holder_admit(struct holder *holder, CUdeviceptr address, uint64_t bytes, bool managed) {
+    struct budget *budget = holder->budget;
+    if (shares_a_page(bytes))
+        holder->page = page_join(budget, address, managed);
+    bool by_page = holder->page && holder->page->whole, own = false;
+    bool *paid = by_page ? &holder->page->paid : &own;
+    struct amount amount = by_page ? page_amount(holder->page) : pages_for(bytes, managed);
+    if (usage_admit(budget, amount, paid) || (mempools_trim(budget) && usage_admit(budget, amount, paid)))
+        return by_page || attach(holder, amount);
+    budget_refuse(budget, bytes);
+    return false;
 }
 
 void holder_file_in_context(struct holder *holder, enum holder_kind kind, uint64_t key) {
@@ -116,18 +150,12 @@ void holder_file_in_context(struct holder *holder, enum holder_kind kind, uint64
     holder_file(holder);
 }
 
-bool holder_charge_more(struct holder *holder, uint64_t bytes) {
-    bool charged = budget_charge(holder->charge->budget, bytes);
-    if (charged)
-        holder->charge->bytes += bytes;
-    return charged;
-}
-
 struct holder *holder_share(enum holder_kind kind, uint64_t key) {
     int saved_errno = process_lock();
     struct holder *original = *find(kind, key);
     struct holder *holder = original ? calloc(1, sizeof *holder) : NULL;
     if (holder) {
+        holder->budget = original->budget;
         holder->charge = original->charge;
         holder->charge->holders++;
     }
@@ -136,7 +164,7 @@ struct holder *holder_share(enum holder_kind kind, uint64_t key) {
 }
 
 void holder_file(struct holder *holder) {
-    end_announcement(holder->charge);
+    stop_moving(holder);
     int saved_errno = process_lock();
     if (++filed > bucket_count())
         grow();
@@ -150,6 +178,8 @@ struct holder *holder_take(enum holder_kind kind, uint64_t key) {
     struct holder *holder = *link ? pop(link) : NULL;
     filed -= holder != NULL;
     process_unlock(saved_errno);
+    if (holder)
+        start_freeing(holder);
     return holder;
 }
 
@@ -160,6 +190,7 @@ static struct holder *take_all(bool (*matches)(const struct holder *, const stru
         for (struct holder **link = &buckets[i]; *link;) {
             if (matches(*link, pattern)) {
                 push(&taken, pop(link));
+                start_freeing(taken);
                 filed--;
             } else {
                 link = &(*link)->next;
@@ -195,18 +226,32 @@ struct holder *holder_take_context(CUcontext context) {
     return context ? take_all(same_context, &(struct holder){.context = context}, NULL) : NULL;
 }
 
+static void release(struct holder *holder) {
+    if (holder->charge && --holder->charge->holders == 0) {
+        usage_remove(holder->budget, holder->charge->amount);
+        free(holder->charge);
+    }
+    if (holder->page)
+        page_leave(holder->page);
+    if (holder->pool)
+        mempools_note_free(holder->pool);
+    stop_moving(holder);
+    free(holder);
+}
+
+// A guess that is refunded may have given nothing back, as when its page is still in use.
 void holder_settle(struct holder *list, bool gone) {
+    struct budget *guessed_in = NULL;
     while (list) {
         struct holder *holder = pop(&list);
         if (!gone) {
             holder_file(holder);
             continue;
         }
-        end_announcement(holder->charge);
-        if (--holder->charge->holders == 0) {
-            budget_refund(holder->charge->budget, holder->charge->bytes);
-            free(holder->charge);
-        }
-        free(holder);
+        if (holder->direction == FREEING && holder->charge && holder->charge->amount.guessed)
+            guessed_in = holder->budget;
+        release(holder);
     }
+    if (guessed_in)
+        usage_read_if_guessing(guessed_in);
 }

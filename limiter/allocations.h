@@ -18,23 +18,35 @@ struct holder {
     uint64_t key;
     uint64_t length;   // of a mapping
     CUcontext context; // whose end frees it, or NULL
+    struct budget *budget;
+    // What it keeps alive. Each may be NULL.
     struct charge *charge;
+    struct page *page;
+    struct reserve *pool;
+    // While it is not filed, the driver may be taking or freeing so many bytes.
+    enum direction direction;
+    uint64_t moving;
 };
 
-// Charges bytes. Returns their first holder, not yet filed, or NULL if refused.
-struct holder *holder_charge(struct budget *budget, uint64_t bytes);
+// These return a holder that is not yet filed, or NULL.
 
-// Returns the first holder, not yet filed, of bytes that are charged already.
-struct holder *holder_adopt(struct budget *budget, uint64_t bytes);
+// Charges what the driver is about to take. A refusal is reported as one of asked bytes.
+struct holder *holder_charge(struct budget *budget, struct amount amount, uint64_t asked);
 
-// Charges the GPU of the current context. *holder stays NULL where it has no limit.
-CUresult holder_charge_current(uint64_t bytes, struct holder **holder);
+// Charges what the driver has taken, even past the limit.
+struct holder *holder_force(struct budget *budget, struct amount amount);
+
+// Charges nothing yet, for a call that may take up to bytes.
+struct holder *holder_expect(struct budget *budget, uint64_t bytes);
+
+// Charges a holder from holder_expect for the allocation that the call has made.
+// A refusal is reported.
+bool holder_admit(struct holder *holder, CUdeviceptr address, uint64_t bytes, bool managed);
+
+uint64_t holder_bytes(const struct holder *holder);
 
 // Files a holder, if any, under a key and the current context.
 void holder_file_in_context(struct holder *holder, enum holder_kind kind, uint64_t key);
-
-// Adds to the charge of a holder that is not filed.
-bool holder_charge_more(struct holder *holder, uint64_t bytes);
 
 // Returns one more holder, not yet filed, of what a filed one holds, or NULL.
 struct holder *holder_share(enum holder_kind kind, uint64_t key);

@@ -12,7 +12,7 @@
 #include "report.h"
 #include "size.h"
 
-static struct budget *budgets;
+static struct budget *_Atomic budgets;
 static struct budget *_Atomic by_device[MAX_DEVICES];
 
 static void disown_accounts(struct budget *budget) {
@@ -81,10 +81,20 @@ static struct budget *find_or_create(const char *uuid, unsigned index) {
     return budget;
 }
 
-bool budget_of_uuid(const char *uuid, unsigned index, struct budget **budget) {
+struct budget *budget_first(void) {
+    return budgets;
+}
+
+nvmlReturn_t budget_of_nvml_device(nvmlDevice_t device, struct budget **budget) {
+    char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
+    unsigned index = 0;
+    nvmlReturn_t result = REAL(nvmlDeviceGetUUID, device, uuid, sizeof uuid);
+    if (result != NVML_SUCCESS)
+        return result;
+    REAL(nvmlDeviceGetIndex, device, &index);
     struct budget *found = find_or_create(uuid, index);
     *budget = found && found->count ? found : NULL;
-    return found;
+    return found ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
 }
 
 static void format_uuid(const CUuuid *uuid, char text[UUID_SIZE]) {
@@ -118,14 +128,19 @@ CUresult budget_of_current_context(struct budget **budget) {
     return result == CUDA_SUCCESS ? budget_of_device(device, budget) : result;
 }
 
-static uint64_t used_locked(struct budget *budget) {
+uint64_t budget_used(const struct budget *budget) {
     uint64_t used = 0;
     for (unsigned i = 0; i < budget->count; i++)
         used = saturating_add(used, account_used(&budget->accounts[i]));
     return used;
 }
 
-static void refund_locked(struct budget *budget, uint64_t bytes) {
+void budget_sweep(struct budget *budget) {
+    for (unsigned i = 0; i < budget->count; i++)
+        account_sweep(&budget->accounts[i]);
+}
+
+void budget_give(struct budget *budget, uint64_t bytes) {
     for (unsigned i = budget->count; i-- > 0;)
         bytes -= account_give(&budget->accounts[i], bytes);
 }
@@ -141,42 +156,21 @@ static bool take_from(struct account *accounts, unsigned count, uint64_t bytes) 
     return false;
 }
 
-bool budget_try_charge(struct budget *budget, uint64_t bytes) {
-    int saved_errno = process_lock();
-    bool charged = take_from(budget->accounts, budget->count, bytes);
-    process_unlock(saved_errno);
-    return charged;
-}
-
-bool budget_charge(struct budget *budget, uint64_t bytes) {
-    if (budget_try_charge(budget, bytes))
-        return true;
-    if (budget->count)
-        budget->lead->gpu->refusals++;
-    struct memory_view view = budget_view(budget, UINT64_MAX, 0);
-    report("out of GPU memory on %s: asked for %" PRIu64 " bytes with %" PRIu64 "Mi in use, and the limit is %" PRIu64 "Mi",
-           budget->uuid, bytes, view.used / MIB, view.total / MIB);
-    return false;
+bool budget_take(struct budget *budget, uint64_t bytes) {
+    return take_from(budget->accounts, budget->count, bytes);
 }
 
 void budget_force(struct budget *budget, uint64_t bytes) {
-    int saved_errno = process_lock();
-    if (!take_from(budget->accounts, budget->count, bytes))
+    if (budget->count && !budget_take(budget, bytes))
         account_force(budget->accounts, bytes);
-    process_unlock(saved_errno);
 }
 
-void budget_refund(struct budget *budget, uint64_t bytes) {
+void budget_refuse(struct budget *budget, uint64_t bytes) {
     int saved_errno = process_lock();
-    refund_locked(budget, bytes);
+    uint64_t used = budget_used(budget);
+    if (budget->count)
+        budget->lead->gpu->refusals++;
     process_unlock(saved_errno);
-}
-
-struct memory_view budget_view(struct budget *budget, uint64_t real_total, uint64_t real_available) {
-    struct memory_view view = {.total = smaller(budget->limit, real_total)};
-    int saved_errno = process_lock();
-    view.used = smaller(used_locked(budget), view.total);
-    process_unlock(saved_errno);
-    view.available = smaller(view.total - view.used, real_available);
-    return view;
+    report("out of GPU memory on %s: asked for %" PRIu64 " bytes with %" PRIu64 "Mi in use, and the limit is %" PRIu64 "Mi",
+           budget->uuid, bytes, used / MIB, budget->limit / MIB);
 }

@@ -6,6 +6,8 @@
 
 #include "account.h"
 #include "driver_types.h"
+#include "listing.h"
+#include "usage.h"
 
 struct budget {
     struct budget *next;
@@ -17,8 +19,10 @@ struct budget {
     bool capped;
     // The account with the most cores, in which compute time is kept.
     struct account *lead;
-    // This process's calls that are taking memory right now.
-    _Atomic unsigned changes;
+    struct usage usage;
+    struct listing listing;
+    // How many pages of each kind pages.c has, under the process's lock.
+    unsigned whole_pages, partial_pages;
     unsigned count;
     struct account accounts[];
 };
@@ -27,21 +31,25 @@ struct budget {
 bool budget_limits_readable(void);
 
 // These set *budget to NULL for a GPU with no limit.
-bool budget_of_uuid(const char *uuid, unsigned index, struct budget **budget);
+nvmlReturn_t budget_of_nvml_device(nvmlDevice_t device, struct budget **budget);
 CUresult budget_of_device(CUdevice device, struct budget **budget);
 CUresult budget_of_current_context(struct budget **budget);
 
-// These charge all of bytes or none. The second reports a refusal.
-bool budget_try_charge(struct budget *budget, uint64_t bytes);
-bool budget_charge(struct budget *budget, uint64_t bytes);
+// The newest of this process's budgets. Those of GPUs with no limit have no accounts.
+struct budget *budget_first(void);
 
-// Charges what the driver has taken and won't give back, even past the limit.
+// Counts a refusal and says why on stderr.
+void budget_refuse(struct budget *budget, uint64_t bytes);
+
+// The rest need the process's lock. Charges go through usage.h.
+
+// Charges all of bytes or none.
+bool budget_take(struct budget *budget, uint64_t bytes);
+
+// Charges even past the limit.
 void budget_force(struct budget *budget, uint64_t bytes);
-void budget_refund(struct budget *budget, uint64_t bytes);
+void budget_give(struct budget *budget, uint64_t bytes);
 
-struct memory_view {
-    uint64_t total, used, available;
-};
-
-// How a GPU with these real figures looks from inside the budget.
-struct memory_view budget_view(struct budget *budget, uint64_t real_total, uint64_t real_available);
+// What the share's processes hold. Those that have ended count until a sweep.
+uint64_t budget_used(const struct budget *budget);
+void budget_sweep(struct budget *budget);

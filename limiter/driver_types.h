@@ -83,6 +83,7 @@ enum {
 };
 
 enum {
+    CU_LIMIT_STACK_SIZE = 0,
     CU_MEM_LOCATION_TYPE_DEVICE = 1,
     CU_GET_PROC_ADDRESS_LEGACY_STREAM = 1,
     CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2,
@@ -112,5 +113,61 @@ typedef struct {
     unsigned long long total, reserved, free, used;
 } nvmlMemory_v2_t;
 
-enum { NVML_SUCCESS = 0, NVML_ERROR_FUNCTION_NOT_FOUND = 13, NVML_ERROR_UNKNOWN = 999 };
+typedef struct {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+} nvmlProcessInfo_v1_t;
+
+typedef struct {
+    unsigned pid;
+    unsigned long long usedGpuMemory;
+    unsigned gpuInstanceId, computeInstanceId;
+} nvmlProcessInfo_v2_t;
+
+#define MEMORY_NOT_AVAILABLE UINT64_MAX
+
+// Of the next five, only the PID is read.
+typedef struct {
+    unsigned pid;
+    unsigned long long rest[3];
+} nvmlProcessDetail_v1_t, nvmlProcessUtilizationSample_t;
+
+typedef struct {
+    unsigned long long timeStamp;
+    unsigned pid, rest[6];
+} nvmlProcessUtilizationInfo_v1_t;
+
+typedef struct {
+    unsigned sessionId, pid, rest[6];
+} nvmlEncoderSessionInfo_t;
+
+typedef struct {
+    unsigned sessionId, pid, rest[10];
+} nvmlFBCSessionInfo_t;
+
+typedef struct {
+    unsigned version, mode, numProcArrayEntries;
+    nvmlProcessDetail_v1_t *procArray;
+} nvmlProcessDetailList_t;
+
+typedef struct {
+    unsigned version, processSamplesCount;
+    unsigned long long lastSeenTimeStamp;
+    nvmlProcessUtilizationInfo_v1_t *procUtilArray;
+} nvmlProcessesUtilizationInfo_t;
+
+typedef struct unread nvmlAccountingStats_t;
+
+#define FIRST_VERSION_OF(structure) (sizeof(structure) | 1 << 24)
+
+enum {
+    NVML_SUCCESS = 0,
+    NVML_ERROR_UNINITIALIZED = 1,
+    NVML_ERROR_NOT_FOUND = 6,
+    NVML_ERROR_INSUFFICIENT_SIZE = 7,
+    NVML_ERROR_FUNCTION_NOT_FOUND = 13,
+    NVML_ERROR_MEMORY = 20,
+    NVML_ERROR_ARGUMENT_VERSION_MISMATCH = 25,
+    NVML_ERROR_UNKNOWN = 999,
+};
 enum { NVML_DEVICE_UUID_V2_BUFFER_SIZE = 96 };

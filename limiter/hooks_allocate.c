@@ -1,44 +1,70 @@
 // Linear memory that a context owns.
-#include "driver.h"
 #include "allocations.h"
+#include "driver.h"
+#include "pages.h"
 #include "report.h"
 
-static CUresult record(CUresult result, struct holder *holder, const CUdeviceptr *pointer) {
-    if (result == CUDA_SUCCESS)
-        holder_file_in_context(holder, HOLDER_POINTER, *pointer);
+struct allocation {
+    uint64_t bytes;
+    bool managed;
+    struct budget *budget;
+    struct holder *holder;
+};
+
+// Whole pages are charged before the call. Whether a small allocation needs a
+// new page is known only from its address.
+static CUresult begin(struct allocation *allocation) {
+    CUresult result = budget_of_current_context(&allocation->budget);
+    if (result != CUDA_SUCCESS || !allocation->budget)
+        return result;
+    if (shares_a_page(allocation->bytes))
+        allocation->holder = holder_expect(allocation->budget, GPU_PAGE);
     else
+        allocation->holder = holder_charge(allocation->budget, pages_for(allocation->bytes, allocation->managed), allocation->bytes);
+    return allocation->holder ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult end(struct allocation *allocation, CUresult result, CUdeviceptr *pointer) {
+    struct holder *holder = allocation->holder;
+    if (result != CUDA_SUCCESS || !allocation->budget) {
         holder_settle(holder, true);
-    return result;
+        return result;
+    }
+    if (holder && (holder->charge || holder_admit(holder, *pointer, allocation->bytes, allocation->managed))) {
+        holder_file_in_context(holder, HOLDER_POINTER, *pointer);
+        return CUDA_SUCCESS;
+    }
+    REAL(cuMemFree_v2, *pointer);
+    *pointer = 0;
+    holder_settle(holder, true);
+    usage_read(allocation->budget);
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes) {
-    struct holder *holder;
-    CUresult result = holder_charge_current(bytes, &holder);
-    return result ? result : record(REAL(cuMemAlloc_v2, pointer, bytes), holder, pointer);
+    struct allocation allocation = {.bytes = bytes};
+    return begin(&allocation) ?: end(&allocation, REAL(cuMemAlloc_v2, pointer, bytes), pointer);
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags) {
-    struct holder *holder;
-    CUresult result = holder_charge_current(bytes, &holder);
-    return result ? result : record(REAL(cuMemAllocManaged, pointer, bytes, flags), holder, pointer);
+    struct allocation allocation = {.bytes = bytes, .managed = true};
+    return begin(&allocation) ?: end(&allocation, REAL(cuMemAllocManaged, pointer, bytes, flags), pointer);
 }
 
-// The driver chooses the pitch, so the padding is charged after the call.
+// The driver chooses the pitch. If it is not the usual one, the charge is made anew.
 CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height, unsigned element) {
-    size_t bytes;
-    if (__builtin_mul_overflow(width, height, &bytes))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    struct holder *holder;
-    CUresult result = holder_charge_current(bytes, &holder);
+    struct allocation allocation = {.bytes = saturating_multiply(round_up(width, GPU_BLOCK), height)};
+    CUresult result = begin(&allocation);
     if (result != CUDA_SUCCESS)
         return result;
     result = REAL(cuMemAllocPitch_v2, pointer, pitch, width, height, element);
-    if (result == CUDA_SUCCESS && holder && *pitch > width && !holder_charge_more(holder, (*pitch - width) * height)) {
-        REAL(cuMemFree_v2, *pointer);
-        *pointer = 0;
-        result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS && allocation.holder && *pitch * height != allocation.bytes) {
+        struct holder *wrong = allocation.holder;
+        allocation.bytes = *pitch * height;
+        allocation.holder = holder_expect(allocation.budget, allocation.bytes + GPU_PAGE);
+        holder_settle(wrong, true);
     }
-    return record(result, holder, pointer);
+    return end(&allocation, result, pointer);
 }
 
 #define FREE(symbol, ...)                                             \

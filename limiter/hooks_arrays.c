@@ -1,7 +1,7 @@
-// Arrays, charged at the size of their elements. Their padding is the driver's secret.
-#include "driver.h"
+// Arrays. Their padding is the driver's secret, so the size of their elements is a guess.
 #include "allocations.h"
-#include "size.h"
+#include "driver.h"
+#include "pages.h"
 
 // Takes the values of CUarray_format.
 static uint64_t element_bits(CUarray_format format, unsigned channels) {
@@ -29,11 +29,6 @@ static uint64_t element_bits(CUarray_format format, unsigned channels) {
     }
 }
 
-static uint64_t saturating_multiply(uint64_t a, uint64_t b) {
-    uint64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
-}
-
 static uint64_t size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels) {
     // These get their memory from cuMemCreate.
     if (!shape || shape->Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))
@@ -48,15 +43,48 @@ static uint64_t size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels) {
     return saturating_multiply(elements, element_bits(shape->Format, shape->NumChannels)) / 8;
 }
 
-#define CREATE(bytes, symbol, ...)                                               \
-    ({                                                                           \
-        struct holder *holder;                                                   \
-        CUresult result = holder_charge_current(bytes, &holder) ?: REAL(symbol, __VA_ARGS__); \
-        if (result == CUDA_SUCCESS)                                              \
-            holder_file_in_context(holder, HOLDER_ARRAY, (uintptr_t)*array);     \
-        else                                                                     \
-            holder_settle(holder, true);                                         \
-        result;                                                                  \
+// *holder stays NULL where there is nothing to charge.
+static CUresult charge(uint64_t bytes, struct holder **holder) {
+    struct budget *budget = NULL;
+    CUresult result = budget_of_current_context(&budget);
+    if (result != CUDA_SUCCESS || !budget || bytes == 0)
+        return result;
+    struct amount amount = pages_for(bytes, false);
+    amount.guessed = true;
+    *holder = holder_charge(budget, amount, bytes);
+    return *holder ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// Checks the guesses so far against NVML, if that is due.
+static bool still_fits(struct holder *holder) {
+    bool paid = false;
+    if (usage_admit(holder->budget, (struct amount){0}, &paid))
+        return true;
+    budget_refuse(holder->budget, holder_bytes(holder));
+    return false;
+}
+
+static void take_back(struct holder *holder) {
+    struct budget *budget = holder->budget;
+    holder_settle(holder, true);
+    usage_read(budget);
+}
+
+#define CREATE(bytes, destroy, symbol, ...)                                     \
+    ({                                                                          \
+        struct holder *holder = NULL;                                           \
+        CUresult result = charge(bytes, &holder) ?: REAL(symbol, __VA_ARGS__);  \
+        if (result != CUDA_SUCCESS) {                                           \
+            holder_settle(holder, true);                                        \
+        } else if (!holder || still_fits(holder)) {                             \
+            holder_file_in_context(holder, HOLDER_ARRAY, (uintptr_t)*array);    \
+        } else {                                                                \
+            REAL(destroy, *array);                                              \
+            *array = NULL;                                                      \
+            take_back(holder);                                                  \
+            result = CUDA_ERROR_OUT_OF_MEMORY;                                  \
+        }                                                                       \
+        result;                                                                 \
     })
 
 #define DESTROY(symbol)                                                     \
@@ -71,15 +99,15 @@ CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape) {
     uint64_t bytes = 0;
     if (shape)
         bytes = size_of(&(CUDA_ARRAY3D_DESCRIPTOR){shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0}, 1);
-    return CREATE(bytes, cuArrayCreate_v2, array, shape);
+    return CREATE(bytes, cuArrayDestroy, cuArrayCreate_v2, array, shape);
 }
 
 CUresult cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape) {
-    return CREATE(size_of(shape, 1), cuArray3DCreate_v2, array, shape);
+    return CREATE(size_of(shape, 1), cuArrayDestroy, cuArray3DCreate_v2, array, shape);
 }
 
 CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels) {
-    return CREATE(size_of(shape, levels), cuMipmappedArrayCreate, array, shape, levels);
+    return CREATE(size_of(shape, levels), cuMipmappedArrayDestroy, cuMipmappedArrayCreate, array, shape, levels);
 }
 
 CUresult cuArrayDestroy(CUarray array) {

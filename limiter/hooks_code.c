@@ -6,7 +6,7 @@
 
 #define LOAD(handle, unload, symbol, ...)                                                  \
     ({                                                                                     \
-        struct code_measurement measurement;                                               \
+        struct measurement measurement;                                                    \
         overhead_before_code(&measurement, LARGEST_MODULE);                                \
         CUresult result = REAL(symbol, __VA_ARGS__);                                       \
         bool loaded = result == CUDA_SUCCESS;                                              \
@@ -26,11 +26,24 @@ static CUresult note_module(CUresult result, const CUmodule *module) {
 
 #define LOAD_MODULE(...) note_module(LOAD(module, cuModuleUnload, __VA_ARGS__), module)
 
-static CUresult refund(CUresult result, const void *owner) {
-    for (struct holder *holder; result == CUDA_SUCCESS && (holder = holder_take(HOLDER_CODE, (uintptr_t)owner));)
+static void refund(const void *owner) {
+    for (struct holder *holder; (holder = holder_take(HOLDER_CODE, (uintptr_t)owner));)
         holder_settle(holder, true);
-    return result;
 }
+
+// Handles are forgotten first: afterwards, another thread may be given the same
+// ones. A library may have been loaded on every GPU.
+#define UNLOAD(symbol, handle)                            \
+    ({                                                    \
+        struct measurement measurement;                   \
+        kernels_forget((struct origin){.owner = handle}); \
+        overhead_before_release(&measurement, NULL);      \
+        CUresult result = REAL(symbol, handle);           \
+        if (result == CUDA_SUCCESS)                       \
+            refund(handle);                               \
+        overhead_after_release(&measurement);             \
+        result;                                           \
+    })
 
 CUresult cuModuleLoad(CUmodule *module, const char *path) {
     return LOAD_MODULE(cuModuleLoad, module, path);
@@ -58,21 +71,20 @@ CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_optio
     return LOAD(library, cuLibraryUnload, cuLibraryLoadFromFile, library, path, jit, jit_values, jit_count, options, values, count);
 }
 
-// Handles are forgotten first: afterwards, another thread may be given the same ones.
 CUresult cuModuleUnload(CUmodule module) {
-    kernels_forget((struct origin){.owner = module});
-    return refund(REAL(cuModuleUnload, module), module);
+    return UNLOAD(cuModuleUnload, module);
 }
 
 CUresult cuLibraryUnload(CUlibrary library) {
-    kernels_forget((struct origin){.owner = library});
-    return refund(REAL(cuLibraryUnload, library), library);
+    return UNLOAD(cuLibraryUnload, library);
 }
 
 // A larger stack or heap is reserved for every thread that the GPU can run.
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
-    struct code_measurement measurement;
-    overhead_before_code(&measurement, LARGEST_MODULE);
+    enum { MOST_THREADS = 256 * 2048 };
+    struct measurement measurement;
+    uint64_t asked = limit == CU_LIMIT_STACK_SIZE ? saturating_multiply(value, MOST_THREADS) : value;
+    overhead_before_code(&measurement, saturating_add(asked, LARGEST_KERNEL));
     CUresult result = REAL(cuCtxSetLimit, limit, value);
     overhead_after_code(&measurement, NULL, false);
     return result;

@@ -1,10 +1,13 @@
 // The start of CUDA, and contexts: each takes memory, and frees its own at its end.
-#include "driver.h"
+#include <pthread.h>
+
 #include "allocations.h"
+#include "driver.h"
 #include "kernels.h"
 #include "monitor.h"
 #include "mps.h"
 #include "overhead.h"
+#include "process_lock.h"
 
 static CUcontext _Atomic primary_contexts[MAX_DEVICES];
 
@@ -15,75 +18,28 @@ CUresult cuInit(unsigned flags) {
     return mps_prepare_client() ? REAL(cuInit, flags) : CUDA_ERROR_MPS_CONNECTION_FAILED;
 }
 
-// A context of known size is charged before it is made. The first is measured.
-struct creation {
-    struct budget *budget;
-    struct holder *holder;
-    struct measurement measurement;
+// One GPU's contexts are made one at a time, so that each has its own measurement.
+// A profiler's callback may ask for a context inside the making of one.
+#define UNLOCKED {[0 ... MAX_DEVICES - 1] = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP}
+static struct device_locks {
+    pthread_mutex_t of[MAX_DEVICES];
+} creating = {UNLOCKED};
+
+static void unlock_in_child(void) {
+    creating = (struct device_locks){UNLOCKED};
+}
+
+RESET_ON_FORK(unlock_in_child)
+
+// A call that makes a context, with the arguments of all its variants.
+struct request {
+    CUresult (*make)(const struct request *request);
+    CUcontext *context;
+    CUdevice device;
+    unsigned flags;
+    void *parameters;
+    int count;
 };
-
-static CUresult begin_creation(struct creation *creation, CUdevice device) {
-    uint64_t bytes;
-    creation->budget = NULL;
-    creation->holder = NULL;
-    CUresult result = budget_of_device(device, &creation->budget);
-    if (result != CUDA_SUCCESS)
-        return result;
-    if (!creation->budget || !overhead_of_context(creation->budget, &bytes)) {
-        overhead_begin(&creation->measurement, creation->budget, true);
-        return CUDA_SUCCESS;
-    }
-    return (creation->holder = holder_charge(creation->budget, bytes)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-// Returns false if the context was made but doesn't fit.
-static bool end_creation(struct creation *creation, CUresult result, const CUcontext *context) {
-    struct holder *holder = creation->holder;
-    if (!holder) {
-        uint64_t bytes = result == CUDA_SUCCESS ? overhead_read(&creation->measurement) : 0;
-        holder = bytes ? holder_charge(creation->budget, bytes) : NULL;
-        overhead_end(&creation->measurement);
-        if (bytes && !holder)
-            return false;
-    }
-    if (holder && result == CUDA_SUCCESS) {
-        holder->kind = HOLDER_CODE;
-        holder->key = (uintptr_t)(holder->context = *context);
-    }
-    holder_settle(holder, result != CUDA_SUCCESS);
-    return true;
-}
-
-#define CREATE(undo, symbol, ...)                                          \
-    ({                                                                     \
-        struct creation creation;                                          \
-        CUresult created = begin_creation(&creation, device);              \
-        if (created == CUDA_SUCCESS) {                                     \
-            created = REAL(symbol, __VA_ARGS__);                           \
-            if (!end_creation(&creation, created, context)) {              \
-                undo;                                                      \
-                *context = NULL;                                           \
-                created = CUDA_ERROR_OUT_OF_MEMORY;                        \
-            }                                                              \
-        }                                                                  \
-        created;                                                           \
-    })
-
-CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
-    return CREATE(REAL(cuCtxDestroy_v2, *context), cuCtxCreate, context, flags, device);
-}
-
-CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
-    return CREATE(REAL(cuCtxDestroy_v2, *context), cuCtxCreate_v2, context, flags, device);
-}
-
-CUresult cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinities, int count, unsigned flags, CUdevice device) {
-    return CREATE(REAL(cuCtxDestroy_v2, *context), cuCtxCreate_v3, context, affinities, count, flags, device);
-}
-
-CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags, CUdevice device) {
-    return CREATE(REAL(cuCtxDestroy_v2, *context), cuCtxCreate_v4, context, parameters, flags, device);
-}
 
 static bool primary_is_active(CUdevice device) {
     unsigned flags;
@@ -92,22 +48,94 @@ static bool primary_is_active(CUdevice device) {
     return active;
 }
 
+static CUresult retain_primary(const struct request *request) {
+    return REAL(cuDevicePrimaryCtxRetain, request->context, request->device);
+}
+
+static void undo(const struct request *request, struct budget *budget) {
+    struct measurement measurement;
+    overhead_before_release(&measurement, budget);
+    if (request->make == retain_primary)
+        REAL(cuDevicePrimaryCtxRelease_v2, request->device);
+    else
+        REAL(cuCtxDestroy_v2, *request->context);
+    *request->context = NULL;
+    overhead_after_release(&measurement);
+}
+
+static CUresult create_and_charge(const struct request *request, struct budget *budget) {
+    struct context_creation creation = {.budget = budget};
+    while (overhead_before_context(&creation)) {
+        CUresult result = request->make(request);
+        enum context_verdict verdict = overhead_after_context(&creation, result == CUDA_SUCCESS ? *request->context : NULL);
+        if (verdict == CONTEXT_KEEP)
+            return result;
+        undo(request, budget);
+        if (verdict == CONTEXT_REFUSE)
+            break;
+    }
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult create(struct request request) {
+    struct budget *budget = NULL;
+    CUresult result = budget_of_device(request.device, &budget);
+    if (result != CUDA_SUCCESS || !budget)
+        return result ?: request.make(&request);
+    pthread_mutex_lock(&creating.of[request.device]);
+    bool exists = request.make == retain_primary && primary_is_active(request.device);
+    result = exists ? request.make(&request) : create_and_charge(&request, budget);
+    pthread_mutex_unlock(&creating.of[request.device]);
+    return result;
+}
+
+static CUresult make_v1(const struct request *request) {
+    return REAL(cuCtxCreate, request->context, request->flags, request->device);
+}
+
+static CUresult make_v2(const struct request *request) {
+    return REAL(cuCtxCreate_v2, request->context, request->flags, request->device);
+}
+
+static CUresult make_v3(const struct request *request) {
+    return REAL(cuCtxCreate_v3, request->context, request->parameters, request->count, request->flags, request->device);
+}
+
+static CUresult make_v4(const struct request *request) {
+    return REAL(cuCtxCreate_v4, request->context, request->parameters, request->flags, request->device);
+}
+
+CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
+    return create((struct request){make_v1, context, device, flags, NULL, 0});
+}
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
+    return create((struct request){make_v2, context, device, flags, NULL, 0});
+}
+
+CUresult cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinities, int count, unsigned flags, CUdevice device) {
+    return create((struct request){make_v3, context, device, flags, affinities, count});
+}
+
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags, CUdevice device) {
+    return create((struct request){make_v4, context, device, flags, parameters, 0});
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    CUresult result = primary_is_active(device)
-                          ? REAL(cuDevicePrimaryCtxRetain, context, device)
-                          : CREATE(REAL(cuDevicePrimaryCtxRelease_v2, device), cuDevicePrimaryCtxRetain, context, device);
-    if (result == CUDA_SUCCESS && device < MAX_DEVICES)
+    CUresult result = create((struct request){retain_primary, context, device, 0, NULL, 0});
+    if (result == CUDA_SUCCESS)
         primary_contexts[device] = *context;
     return result;
 }
 
 // The limiter's events die with a context, so they are dropped first.
-#define DESTROY(symbol)                                      \
-    monitor_drop_context(context);                           \
-    kernels_forget((struct origin){.context = context});     \
-    struct holder *owned = holder_take_context(context);     \
-    CUresult result = REAL(symbol, context);                 \
-    holder_settle(owned, result == CUDA_SUCCESS);            \
+#define DESTROY(symbol)                                  \
+    monitor_drop_context(context);                       \
+    kernels_forget((struct origin){.context = context}); \
+    struct holder *owned = holder_take_context(context); \
+    CUresult result = REAL(symbol, context);             \
+    holder_settle(owned, result == CUDA_SUCCESS);        \
+    usage_read_all();                                    \
     return result
 
 CUresult cuCtxDestroy(CUcontext context) {
@@ -126,6 +154,7 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
     if (result == CUDA_SUCCESS && (always || !primary_is_active(device))) {                        \
         kernels_forget((struct origin){.context = context});                                       \
         holder_settle(holder_take_context(context), true);                                         \
+        usage_read_all();                                                                          \
     }                                                                                              \
     return result
 

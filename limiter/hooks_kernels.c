@@ -38,7 +38,7 @@ void kernels_forget(struct origin ended) {
 
 #define FIRST_LOOKUP(origin, symbol, ...)                      \
     ({                                                         \
-        struct code_measurement measurement;                   \
+        struct measurement measurement;                        \
         overhead_before_code(&measurement, LARGEST_KERNEL);    \
         CUresult found = REAL(symbol, __VA_ARGS__);            \
         overhead_after_code(&measurement, (origin).owner, false); \
@@ -78,7 +78,7 @@ CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) {
     uint64_t key = handle_key(library, (uintptr_t)origin.context);
     if (!origin.context || handle_find(&seen, key))
         return REAL(cuLibraryGetModule, module, library);
-    struct code_measurement measurement;
+    struct measurement measurement;
     overhead_before_code(&measurement, LARGEST_MODULE);
     CUresult result = REAL(cuLibraryGetModule, module, library);
     overhead_after_code(&measurement, library, false);

@@ -83,7 +83,7 @@ CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUmemo
 
 // Pools give memory back when they are trimmed, and at any synchronisation.
 static CUresult refreshed(CUresult result) {
-    mempools_refresh();
+    mempools_after_release();
     return result;
 }
 

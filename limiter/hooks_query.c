@@ -2,6 +2,7 @@
 #include "budget.h"
 #include "driver.h"
 #include "mempools.h"
+#include "size.h"
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     struct budget *budget = NULL;
@@ -9,7 +10,7 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     if (result == CUDA_SUCCESS)
         result = budget_of_device(device, &budget);
     if (budget)
-        *bytes = budget_view(budget, *bytes, 0).total;
+        *bytes = smaller(budget->limit, *bytes);
     return result;
 }
 
@@ -24,7 +25,7 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
     struct memory_view view = {.total = real_total, .available = real_available};
     if (budget) {
         mempools_refresh();
-        view = budget_view(budget, real_total, real_available);
+        view = usage_view(budget, real_total, real_available);
     }
     if (available)
         *available = view.available;
@@ -33,23 +34,13 @@ CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
     return CUDA_SUCCESS;
 }
 
-static nvmlReturn_t budget_of_nvml_device(nvmlDevice_t device, struct budget **budget) {
-    char uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
-    unsigned index = 0;
-    nvmlReturn_t result = REAL(nvmlDeviceGetUUID, device, uuid, sizeof uuid);
-    if (result != NVML_SUCCESS)
-        return result;
-    REAL(nvmlDeviceGetIndex, device, &index);
-    return budget_of_uuid(uuid, index, budget) ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
-}
-
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
     struct budget *budget = NULL;
     nvmlReturn_t result = REAL(nvmlDeviceGetMemoryInfo, device, memory);
     if (result == NVML_SUCCESS)
         result = budget_of_nvml_device(device, &budget);
     if (budget) {
-        struct memory_view view = budget_view(budget, memory->total, memory->free);
+        struct memory_view view = usage_view(budget, memory->total, memory->free);
         *memory = (nvmlMemory_t){.total = view.total, .free = view.available, .used = view.used};
     }
     return result;
@@ -61,7 +52,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
     if (result == NVML_SUCCESS)
         result = budget_of_nvml_device(device, &budget);
     if (budget) {
-        struct memory_view view = budget_view(budget, memory->total - memory->reserved, memory->free);
+        struct memory_view view = usage_view(budget, memory->total - memory->reserved, memory->free);
         *memory = (nvmlMemory_v2_t){
             .version = memory->version, .total = view.total, .free = view.available, .used = view.used};
     }

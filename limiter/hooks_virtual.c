@@ -22,7 +22,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes, const C
         if (result != CUDA_SUCCESS)
             return result;
     }
-    if (budget && !(holder = holder_charge(budget, bytes)))
+    if (budget && !(holder = holder_charge(budget, (struct amount){.bytes = bytes}, bytes)))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return record(REAL(cuMemCreate, handle, bytes, properties, flags), holder, HOLDER_HANDLE, handle);
 }

@@ -25,8 +25,17 @@ void mempools_expect_graphs(void);
 // Has the driver map a graph's memory, and charges it, before the graph runs.
 CUresult mempools_upload_graph(CUgraphExec graph, CUstream stream);
 
-// Refunds what the driver has given back since.
+// Refunds what the driver has given back since. While another thread is busy with
+// a pool, it leaves that for the next time.
 void mempools_refresh(void);
 
-// Charges bytes, if need be after giving back idle reserves. Reports a refusal.
-bool mempools_make_room(struct budget *budget, uint64_t bytes);
+// Call it where pools give memory back: after a trim or a synchronisation.
+void mempools_after_release(void);
+
+// Has the pools and graphs on a GPU give back what they don't use. Returns
+// whether there are any.
+bool mempools_trim(struct budget *budget);
+
+// An allocation from a pool has been freed.
+struct reserve;
+void mempools_note_free(struct reserve *reserve);

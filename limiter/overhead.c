@@ -1,61 +1,21 @@
 #include "overhead.h"
 
 #include <errno.h>
-#include <pthread.h>
 
-#include "allocations.h"
 #include "clock.h"
 #include "driver.h"
+#include "mempools.h"
 #include "process_lock.h"
-#include "size.h"
-
-// The most that a disturbed measurement may charge.
-#define DOUBTFUL_CONTEXT (768 * MIB)
-#define DOUBTFUL_CODE (16 * MIB)
-
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-
-// A profiler's callback may load code inside a call that is being measured.
-static __thread bool measuring __attribute__((tls_model("initial-exec")));
-
-static void forget_in_child(void) {
-    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-}
-
-RESET_ON_FORK(forget_in_child)
-
-bool overhead_of_context(const struct budget *budget, uint64_t *bytes) {
-    uint64_t stored = budget->lead->gpu->context_size;
-    *bytes = stored - 1;
-    return stored != 0;
-}
-
-void overhead_announce(struct budget *budget, bool changing) {
-    // A forked child has left the budgets of its parent.
-    struct slot *own = budget->lead->own;
-    if (own && changing) {
-        budget->changes++;
-        own->changing_until = now_ns() + CHANGE_HORIZON;
-    } else if (own && --budget->changes == 0) {
-        own->changing_until = 0;
-    }
-}
 
 static bool read_free(const struct measurement *measurement, uint64_t *bytes) {
+    if (measurement->for_context)
+        return listing_free_memory(measurement->budget, bytes);
     size_t available = 0, total;
-    nvmlDevice_t device;
-    nvmlMemory_t memory = {0};
-    bool read;
-    if (measurement->for_context) {
-        read = REAL(nvmlDeviceGetHandleByUUID, measurement->budget->uuid, &device) == NVML_SUCCESS &&
-               REAL(nvmlDeviceGetMemoryInfo, device, &memory) == NVML_SUCCESS;
-    } else {
-        CUstreamCaptureMode mode = capture_relax();
-        read = REAL(cuMemGetInfo_v2, &available, &total) == CUDA_SUCCESS;
-        capture_restore(mode);
-    }
-    *bytes = measurement->for_context ? memory.free : available;
-    return read;
+    CUstreamCaptureMode mode = capture_relax();
+    CUresult result = REAL(cuMemGetInfo_v2, &available, &total);
+    capture_restore(mode);
+    *bytes = available;
+    return result == CUDA_SUCCESS;
 }
 
 static struct survey survey_afresh(const struct budget *budget) {
@@ -63,84 +23,213 @@ static struct survey survey_afresh(const struct budget *budget) {
     neighbours_open(&neighbours, budget);
     struct survey survey = neighbours_survey(&neighbours);
     neighbours_close(&neighbours);
-    survey.changing |= budget->changes > 1;
+    survey.changing |= budget->usage.taking > 1 || budget->usage.freeing;
     return survey;
 }
 
-// The wait is bounded, since the other process may be stopped.
-static void take_turn(struct measurement *measurement) {
-    uint64_t deadline = now_ns() + (measurement->for_context ? 2 * SECOND : 100 * MS), known;
-    for (;; sleep_for(200 * US + now_ns() % (2 * MS))) {
-        overhead_announce(measurement->budget, true);
-        measurement->before = survey_afresh(measurement->budget);
-        if (!measurement->before.changing || now_ns() > deadline ||
-            (measurement->for_context && overhead_of_context(measurement->budget, &known)))
-            return;
-        overhead_announce(measurement->budget, false);
-    }
+// A reading can't tell code from managed pages, so beside those NVML's figure is
+// also taken before the call.
+static void begin(struct measurement *measurement) {
+    struct budget *budget = measurement->budget;
+    usage_enter(budget, TAKING, 0);
+    if (!listing_shows_memory(budget))
+        measurement->survey = survey_afresh(budget);
+    else if (measurement->for_context || usage_has_managed(budget))
+        measurement->has_listed = listing_own_memory(budget, &measurement->listed);
+    measurement->has_free = read_free(measurement, &measurement->free);
+    measurement->started = now_ns();
 }
 
-void overhead_begin(struct measurement *measurement, struct budget *budget, bool for_context) {
-    measurement->for_context = for_context;
-    if (!(measurement->budget = measuring ? NULL : budget))
-        return;
-    measuring = true;
-    measurement->saved_errno = errno;
-    pthread_mutex_lock(&mutex);
-    measurement->readable = !for_context || (driver_load_nvml() && REAL(nvmlInit_v2) == NVML_SUCCESS);
-    take_turn(measurement);
-    if (measurement->readable && !read_free(measurement, &measurement->free_before))
-        measurement->free_before = 0;
-}
-
-uint64_t overhead_read(struct measurement *measurement) {
-    uint64_t free_after, known;
-    if (!measurement->budget)
-        return 0;
-    if (measurement->for_context && overhead_of_context(measurement->budget, &known))
-        return known;
-    if (!measurement->readable || !measurement->free_before || !read_free(measurement, &free_after))
-        return 0;
-    struct survey before = measurement->before, after = survey_afresh(measurement->budget);
-    uint64_t fall = saturating_subtract(measurement->free_before, free_after);
-    if (before.changing || after.changing || before.changes != after.changes) {
-        int64_t own = (int64_t)(measurement->free_before - free_after - (after.memory_used - before.memory_used));
-        return smaller(own > 0 ? (uint64_t)own : 0, measurement->for_context ? DOUBTFUL_CONTEXT : DOUBTFUL_CODE);
-    }
-    if (measurement->for_context && fall)
-        measurement->budget->lead->gpu->context_size = fall + 1;
-    return fall;
-}
-
-void overhead_end(struct measurement *measurement) {
-    if (!measurement->budget)
-        return;
-    overhead_announce(measurement->budget, false);
-    if (measurement->for_context && measurement->readable)
-        REAL(nvmlShutdown);
-    pthread_mutex_unlock(&mutex);
-    measuring = false;
+static void end(struct measurement *measurement) {
+    usage_leave(measurement->budget, TAKING, 0);
     errno = measurement->saved_errno;
 }
 
-void overhead_before_code(struct code_measurement *code, uint64_t most) {
-    struct budget *budget = NULL;
-    (void)most;
-    budget_of_current_context(&budget);
-    overhead_begin(&code->measurement, budget, false);
+static bool listed_rise(const struct measurement *measurement, int64_t *rise) {
+    uint64_t listed;
+    if (!measurement->has_listed || !listing_own_memory(measurement->budget, &listed))
+        return false;
+    *rise = (int64_t)(listed - measurement->listed);
+    return true;
 }
 
-bool overhead_after_code(struct code_measurement *code, const void *owner, bool revocable) {
-    struct measurement *measurement = &code->measurement;
-    uint64_t bytes = overhead_read(measurement);
-    struct holder *holder = NULL;
-    if (bytes && revocable) {
-        holder = holder_charge(measurement->budget, bytes);
-    } else if (bytes) {
-        budget_force(measurement->budget, bytes);
-        holder = holder_adopt(measurement->budget, bytes);
-    }
+// Sets *fall to how far free memory fell, beyond what was charged meanwhile.
+// Returns whether the call alone can have caused that. Memory that moves with no
+// call tends to go on moving, so it is watched a little longer.
+static bool read_fall(const struct measurement *measurement, uint64_t *fall) {
+    uint64_t free_after, free_later;
+    *fall = 0;
+    if (!measurement->has_free || !read_free(measurement, &free_after))
+        return true;
+    struct survey before = measurement->survey, after = survey_afresh(measurement->budget);
+    int64_t own = (int64_t)(measurement->free - free_after - (after.memory_used - before.memory_used));
+    *fall = own > 0 ? (uint64_t)own : 0;
+    if (before.changing || after.changing || before.changes != after.changes || own < 0 || *fall > measurement->most)
+        return false;
+    if (*fall == 0)
+        return true;
+    sleep_for(smaller(now_ns() - measurement->started, 20 * MS));
+    return read_free(measurement, &free_later) && free_later == free_after;
+}
+
+// Charges what NVML lists now, if need be after giving back idle pool memory.
+static bool verify(struct budget *budget) {
+    uint64_t refused = usage_verify(budget);
+    if (refused && mempools_trim(budget))
+        refused = usage_verify(budget);
+    if (refused)
+        budget_refuse(budget, refused);
+    return !refused;
+}
+
+void overhead_before_code(struct measurement *measurement, uint64_t most) {
+    *measurement = (struct measurement){.most = most, .saved_errno = errno};
+    // With no current context nothing is loaded yet.
+    budget_of_current_context(&measurement->budget);
+    if (measurement->budget)
+        begin(measurement);
+}
+
+// Most first lookups take nothing, which free memory shows more cheaply than NVML.
+static bool charge_listed_code(const struct measurement *measurement, bool revocable) {
+    uint64_t free_after;
+    int64_t rise;
+    if (!revocable && measurement->has_free && read_free(measurement, &free_after) && free_after == measurement->free)
+        return true;
+    if (listed_rise(measurement, &rise))
+        usage_expect(measurement->budget, rise);
+    if (revocable)
+        return verify(measurement->budget);
+    usage_read(measurement->budget);
+    return true;
+}
+
+static bool charge_fall_for_code(const struct measurement *measurement, const void *owner, bool revocable) {
+    uint64_t fall;
+    if (!read_fall(measurement, &fall) || !fall)
+        return true;
+    struct amount amount = {.bytes = fall};
+    struct holder *holder = revocable ? holder_charge(measurement->budget, amount, fall) : holder_force(measurement->budget, amount);
     holder_file_in_context(holder, HOLDER_CODE, (uintptr_t)owner);
-    overhead_end(measurement);
-    return !bytes || holder;
+    return holder;
+}
+
+bool overhead_after_code(struct measurement *measurement, const void *owner, bool revocable) {
+    if (!measurement->budget)
+        return true;
+    bool fits = listing_shows_memory(measurement->budget) ? charge_listed_code(measurement, revocable)
+                                                          : charge_fall_for_code(measurement, owner, revocable);
+    end(measurement);
+    return fits;
+}
+
+// The figure before is wanted only beside managed memory, as in begin.
+void overhead_before_release(struct measurement *measurement, struct budget *budget) {
+    *measurement = (struct measurement){.budget = budget};
+    if (!budget)
+        budget_of_current_context(&measurement->budget);
+    if (measurement->budget && listing_shows_memory(measurement->budget) && usage_has_managed(measurement->budget))
+        measurement->has_listed = listing_own_memory(measurement->budget, &measurement->listed);
+}
+
+void overhead_after_release(struct measurement *measurement) {
+    int64_t rise;
+    if (listed_rise(measurement, &rise) && rise < 0)
+        usage_expect(measurement->budget, rise);
+    usage_read_all();
+}
+
+// The size that NVML last showed for a context of this share. A share that holds
+// nothing may always try, so a wrong size can't lock it out.
+static uint64_t expected_context(struct budget *budget) {
+    uint64_t bytes = budget->lead->gpu->listed_context_size;
+    int saved_errno = process_lock();
+    budget_sweep(budget);
+    bool idle = budget_used(budget) == 0;
+    process_unlock(saved_errno);
+    return bytes > LARGEST_CONTEXT || (idle && bytes > budget->limit) ? 0 : bytes;
+}
+
+// The wait is bounded, since the other process may be stopped.
+static void wait_for_turn(struct budget *budget) {
+    for (uint64_t deadline = now_ns() + 2 * SECOND; now_ns() < deadline; sleep_for(200 * US + now_ns() % (2 * MS))) {
+        usage_enter(budget, TAKING, 0);
+        if (!survey_afresh(budget).changing)
+            return;
+        usage_leave(budget, TAKING, 0);
+    }
+    usage_enter(budget, TAKING, 0);
+}
+
+bool overhead_before_context(struct context_creation *creation) {
+    struct budget *budget = creation->budget;
+    creation->measurement = (struct measurement){.budget = budget, .for_context = true, .most = LARGEST_CONTEXT, .saved_errno = errno};
+    uint64_t expected = expected_context(budget);
+    creation->reserved = expected ? holder_charge(budget, (struct amount){.bytes = expected}, expected) : NULL;
+    if (expected && !creation->reserved) {
+        errno = creation->measurement.saved_errno;
+        return false;
+    }
+    bool again = creation->attempts++ > 0;
+    if (again)
+        wait_for_turn(budget);
+    creation->processes = listing_before_context(budget);
+    begin(&creation->measurement);
+    if (again)
+        usage_leave(budget, TAKING, 0);
+    return true;
+}
+
+// Older releases of the library charge context_size unseen, so it is repaired.
+static enum context_verdict charge_listed_context(struct context_creation *creation, uint64_t reserved) {
+    struct budget *budget = creation->budget;
+    struct measurement *measurement = &creation->measurement;
+    int64_t rise;
+    if (listed_rise(measurement, &rise) && rise >= 0) {
+        if (usage_has_managed(budget))
+            usage_expect(budget, rise - (int64_t)reserved);
+        if ((uint64_t)rise <= LARGEST_CONTEXT)
+            budget->lead->gpu->listed_context_size = (uint64_t)rise;
+        budget->lead->gpu->context_size = rise && (uint64_t)rise <= LARGEST_CONTEXT ? (uint64_t)rise + 1 : 0;
+    }
+    return verify(budget) ? CONTEXT_KEEP : CONTEXT_REFUSE;
+}
+
+// A doubtful fall is measured again, in turn with the neighbours. None is stored.
+static enum context_verdict charge_fall_for_context(struct context_creation *creation) {
+    enum { ATTEMPTS = 4 };
+    struct budget *budget = creation->budget;
+    uint64_t fall;
+    if (budget->lead->gpu->context_size > LARGEST_CONTEXT)
+        budget->lead->gpu->context_size = 0;
+    if (creation->reserved)
+        return CONTEXT_KEEP;
+    if (!read_fall(&creation->measurement, &fall) && creation->attempts < ATTEMPTS)
+        return CONTEXT_MAKE_AGAIN;
+    fall = smaller(fall, LARGEST_CONTEXT);
+    creation->reserved = fall ? holder_charge(budget, (struct amount){.bytes = fall}, fall) : NULL;
+    return creation->reserved || !fall ? CONTEXT_KEEP : CONTEXT_REFUSE;
+}
+
+enum context_verdict overhead_after_context(struct context_creation *creation, CUcontext context) {
+    struct budget *budget = creation->budget;
+    enum context_verdict verdict = CONTEXT_KEEP;
+    bool first = !listing_shows_memory(budget);
+    uint64_t listed_before = listing_after_context(budget, creation->processes, context);
+    if (first) {
+        creation->measurement.has_listed = true;
+        creation->measurement.listed = listed_before;
+    }
+    if (context && listing_shows_memory(budget))
+        verdict = charge_listed_context(creation, creation->reserved ? holder_bytes(creation->reserved) : 0);
+    else if (context)
+        verdict = charge_fall_for_context(creation);
+    if (creation->reserved) {
+        creation->reserved->kind = HOLDER_CODE;
+        creation->reserved->key = (uintptr_t)context;
+        creation->reserved->context = context;
+    }
+    holder_settle(creation->reserved, !context || verdict != CONTEXT_KEEP);
+    end(&creation->measurement);
+    return verdict;
 }

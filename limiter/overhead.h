@@ -1,42 +1,50 @@
-// Measures the memory that the driver takes unasked, for contexts and code, as
-// the fall in the GPU's free memory. No PID is needed. Tenants take turns at it,
-// and what the others charged meanwhile is taken off.
+// Charges the memory that the driver takes for contexts and code, whose size no
+// call tells. It comes from NVML's figure for this process. Where there is none,
+// it is the fall in the GPU's free memory, if that is small and nothing else was
+// seen to move it.
 #pragma once
 
+#include "allocations.h"
 #include "neighbours.h"
 #include "size.h"
 
-struct measurement {
-    struct budget *budget;
-    bool for_context, readable;
-    int saved_errno;
-    uint64_t free_before;
-    struct survey before;
-};
-
-// These take a NULL budget. With for_context, no context need be current. Charge
-// what was read before the end, or the next to measure would see it as a change.
-void overhead_begin(struct measurement *measurement, struct budget *budget, bool for_context);
-uint64_t overhead_read(struct measurement *measurement);
-void overhead_end(struct measurement *measurement);
-
-// The most that one measurement of code may charge.
+// The most that a fall in free memory may be taken for.
 #define LARGEST_KERNEL (32 * MIB)
 #define LARGEST_MODULE (256 * MIB)
+#define LARGEST_CONTEXT (768 * MIB)
 
-struct code_measurement {
+struct measurement {
+    struct budget *budget;
+    bool for_context, has_free, has_listed;
+    int saved_errno;
+    uint64_t most, started, free, listed;
+    struct survey survey;
+};
+
+// These go round a call that may load code in the current context. The
+// second charges it until owner is unloaded. For a revocable call it returns false
+// if that doesn't fit. Otherwise it charges even past the limit.
+void overhead_before_code(struct measurement *measurement, uint64_t most);
+bool overhead_after_code(struct measurement *measurement, const void *owner, bool revocable);
+
+// These go round an unload, or the end of a context that was not kept. With no
+// budget they take the current context's.
+void overhead_before_release(struct measurement *measurement, struct budget *budget);
+void overhead_after_release(struct measurement *measurement);
+
+// Starts as zeroes but for budget, and serves all attempts.
+struct context_creation {
+    struct budget *budget;
+    unsigned attempts;
+    struct holder *reserved;
+    struct process_list processes;
     struct measurement measurement;
 };
 
-// These go round a call that may load code into the current context. The second
-// charges it until owner is unloaded. If the call is revocable, it returns false
-// when that doesn't fit, and otherwise charges even past the limit.
-void overhead_before_code(struct code_measurement *measurement, uint64_t most);
-bool overhead_after_code(struct code_measurement *measurement, const void *owner, bool revocable);
+// Unless the verdict is to keep the context, end it.
+enum context_verdict { CONTEXT_KEEP, CONTEXT_REFUSE, CONTEXT_MAKE_AGAIN };
 
-// The size of a context on this GPU, if a process of the share has measured one.
-bool overhead_of_context(const struct budget *budget, uint64_t *bytes);
-
-// Brackets the time from a charge until the driver has taken the memory, which a
-// measurement would otherwise count as its own.
-void overhead_announce(struct budget *budget, bool changing);
+// These go round the making of a context. The first returns false if none fits.
+// The second takes NULL if none was made.
+bool overhead_before_context(struct context_creation *creation);
+enum context_verdict overhead_after_context(struct context_creation *creation, CUcontext context);

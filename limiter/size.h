@@ -20,6 +20,15 @@ static inline uint64_t saturating_subtract(uint64_t a, uint64_t b) {
     return a > b ? a - b : 0;
 }
 
+static inline uint64_t saturating_multiply(uint64_t a, uint64_t b) {
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t unit) {
+    return saturating_add(value, unit - 1) / unit * unit;
+}
+
 static inline uint64_t larger(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }

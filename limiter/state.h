@@ -34,12 +34,15 @@ struct gpu_state {
     _Atomic uint32_t slots_in_use;
     // The time at which the share's reservation has paid for its work so far.
     _Atomic uint64_t paid_until;
-    // One more than the size of a context, once that is known.
+    // One more than the size of a context, once that is known. Only the first
+    // release charges it, and it may have stored a neighbour's memory there.
     _Atomic uint64_t context_size;
     // Counts charges and refunds, so that a measurement can tell it was disturbed.
     _Atomic uint64_t changes;
     // For kerf-node's metrics: refused allocations, and the time that launches were held back.
     _Atomic uint64_t refusals, throttled;
+    // The size of a context, as NVML last showed it for one process.
+    _Atomic uint64_t listed_context_size;
     struct slot slots[SLOTS];
 };
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,6 +65,45 @@ func machineWith(t *testing.T, options simgpu.Options) machine {
 
 func (m machine) statePath() string { return filepath.Join(m.root, "state") }
 
+// otherShare is the variable that puts a process in the Nth of the neighbouring shares.
+func (m machine) otherShare(n int) string {
+	return fmt.Sprintf("CUDA_DEVICE_MEMORY_SHARED_CACHE=%s-%d", m.statePath(), n)
+}
+
+// drivers are the ways in which the simulated driver can show or hide memory.
+var drivers = map[string]simgpu.Options{
+	"plain":                        {},
+	"host PIDs":                    {HostPIDs: true},
+	"no process memory":            {NoProcessMemory: true},
+	"host PIDs, no process memory": {HostPIDs: true, NoProcessMemory: true},
+	"unlisted managed":             {UnlistedManaged: true},
+	"scattered blocks":             {ScatteredBlocks: true},
+}
+
+func onEachDriver(t *testing.T, prefix string, names []string, test func(machine)) {
+	t.Helper()
+	for _, name := range names {
+		runOn(t, path.Join(prefix, name), drivers[name], test)
+	}
+}
+
+func onEachDriverWithContexts(t *testing.T, contextMi int64, names []string, test func(machine)) {
+	t.Helper()
+	for _, name := range names {
+		options := drivers[name]
+		options.ContextMi = contextMi
+		runOn(t, name, options, test)
+	}
+}
+
+func runOn(t *testing.T, name string, options simgpu.Options, test func(machine)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		test(machineWith(t, options))
+	})
+}
+
 // built returns a file of bin/, or of the sanitized build that KERF_TEST_BUILD names.
 func (m machine) built(name string) string {
 	return checkout.Path("bin", m.build, name)
@@ -96,7 +136,12 @@ type process struct {
 
 func (m machine) start(lookup string, variables ...string) *process {
 	m.Helper()
-	p := &process{T: m.T, command: m.command(lookup, variables...)}
+	return m.startCommand(m.command(lookup, variables...))
+}
+
+func (m machine) startCommand(command *exec.Cmd) *process {
+	m.Helper()
+	p := &process{T: m.T, command: command}
 	p.command.Stderr = &p.stderr
 	output, err := p.command.StdoutPipe()
 	must(m.T, err)

@@ -11,6 +11,38 @@ struct process {
     unsigned gpu_instance, compute_instance;
 };
 
+struct process_v1 {
+    unsigned pid;
+    unsigned long long memory;
+};
+
+struct detail {
+    struct process process;
+    unsigned long long protected_memory;
+};
+
+struct detail_list {
+    unsigned version, mode, count;
+    struct detail *entries;
+};
+
+struct utilization {
+    unsigned long long time;
+    unsigned pid, cores, rest[5];
+};
+
+struct utilization_list {
+    unsigned version, count;
+    unsigned long long since;
+    struct utilization *entries;
+};
+
+struct accounting {
+    unsigned cores, memory;
+    unsigned long long most_memory, time, start;
+    unsigned running, reserved[5];
+};
+
 struct sample {
     unsigned pid;
     unsigned long long time;
@@ -26,13 +58,21 @@ static bool has_queue(int row, device_t device) {
     return false;
 }
 
+static unsigned long long listed_memory(int row, device_t device) {
+    const struct table *table = shared_table();
+    if (machine->quirks.no_process_memory)
+        return ULLONG_MAX;
+    return table->held[row][device->minor] - (machine->quirks.unlisted_managed ? table->managed[row][device->minor] : 0);
+}
+
 static void list_processes(device_t device, struct process *processes, unsigned room, unsigned *count) {
     struct table *table = shared_table();
     for (int row = 0; row < table->rows && row < MAX_PROCESSES; row++) {
         uint64_t held = table->held[row][device->minor];
         unsigned pid = held || has_queue(row, device) ? shared_pid(row) : 0;
         if (pid && (*count)++ < room)
-            processes[*count - 1] = (struct process){pid, held, device->parent ? (unsigned)device->gpu_instance : UINT_MAX,
+            processes[*count - 1] = (struct process){pid, listed_memory(row, device),
+                                                     device->parent ? (unsigned)device->gpu_instance : UINT_MAX,
                                                      device->parent ? 0 : UINT_MAX};
     }
 }
@@ -46,6 +86,56 @@ EXPORT int nvmlDeviceGetComputeRunningProcesses_v3(device_t device, unsigned *co
         if (machine->instances[i].parent == device)
             list_processes(&machine->instances[i], processes, room, count);
     return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
+}
+
+// The other lists are that one in other shapes, as if each process also drew,
+// were a client of MPS, and were accounted.
+#define RESHAPED(count, entries, entry)                                            \
+    ({                                                                             \
+        struct process all[MAX_PROCESSES];                                         \
+        unsigned room = *(count);                                                  \
+        *(count) = MAX_PROCESSES;                                                  \
+        int result = nvmlDeviceGetComputeRunningProcesses_v3(device, count, all);  \
+        for (unsigned i = 0; result == SUCCESS && i < *(count) && i < room; i++)   \
+            (entries)[i] = entry;                                                  \
+        result == SUCCESS && *(count) > room ? INSUFFICIENT_SIZE : result;         \
+    })
+
+#define LIST(symbol, type, entry)                                        \
+    EXPORT int symbol(device_t device, unsigned *count, type *entries) { \
+        REQUIRED(device && count);                                       \
+        return RESHAPED(count, entries, entry);                          \
+    }
+
+#define FIRST_VERSION ((struct process_v1){all[i].pid, all[i].memory})
+
+LIST(nvmlDeviceGetComputeRunningProcesses, struct process_v1, FIRST_VERSION)
+LIST(nvmlDeviceGetComputeRunningProcesses_v2, struct process, all[i])
+LIST(nvmlDeviceGetGraphicsRunningProcesses, struct process_v1, FIRST_VERSION)
+LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, struct process, all[i])
+LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, struct process, all[i])
+LIST(nvmlDeviceGetMPSComputeRunningProcesses, struct process_v1, FIRST_VERSION)
+LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, struct process, all[i])
+LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, struct process, all[i])
+LIST(nvmlDeviceGetAccountingPids, unsigned, all[i].pid)
+
+EXPORT int nvmlDeviceGetRunningProcessDetailList(device_t device, struct detail_list *list) {
+    REQUIRED(device && list);
+    return RESHAPED(&list->count, list->entries, ((struct detail){all[i], 0}));
+}
+
+EXPORT int nvmlDeviceGetAccountingStats(device_t device, unsigned pid, struct accounting *stats) {
+    REQUIRED(device && stats);
+    struct process all[MAX_PROCESSES];
+    unsigned count = MAX_PROCESSES;
+    nvmlDeviceGetComputeRunningProcesses_v3(device, &count, all);
+    for (unsigned i = 0; i < count; i++) {
+        if (all[i].pid == pid) {
+            *stats = (struct accounting){.most_memory = all[i].memory, .running = 1};
+            return SUCCESS;
+        }
+    }
+    return NOT_FOUND;
 }
 
 // The percent of the time that each queue ran, between the last two looks that
@@ -95,6 +185,17 @@ EXPORT int nvmlDeviceGetProcessUtilization(device_t device, struct sample *sampl
     for (unsigned i = 0; i < *count && i < room; i++)
         samples[i] = all[i];
     return *count > room ? INSUFFICIENT_SIZE : SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetProcessesUtilizationInfo(device_t device, struct utilization_list *list) {
+    OPTIONAL(device && list);
+    struct sample all[QUEUES];
+    unsigned room = list->entries ? list->count : 0;
+    list->count = QUEUES;
+    int result = nvmlDeviceGetProcessUtilization(device, all, &list->count, list->since);
+    for (unsigned i = 0; result == SUCCESS && i < list->count && i < room; i++)
+        list->entries[i] = (struct utilization){.time = all[i].time, .pid = all[i].pid, .cores = all[i].cores};
+    return result == SUCCESS && list->count > room ? INSUFFICIENT_SIZE : result;
 }
 
 // Cores, memory.

@@ -8,12 +8,23 @@
 //   device=N        makes GPU N current
 //   fill            allocates until refused
 //   alloc=MiB       also managed, pitch, async, async-ptsz, pool, pool-ptsz
-//   free            frees the last of those; also free-async, free-async-ptsz
+//   unit=BYTES      makes later sizes count in that instead of MiB
+//   fill-alloc=MiB  repeats alloc, or any other such command, until it is refused
+//   touched=MiB     managed memory with all its pages on the GPU; touch does that for the last
+//   narrow-array=N  an array of N rows with one pixel each
+//   mix=SEED        allocates many sizes, and frees some at random, until all are refused
+//   thin=N          frees all but every Nth allocation
+//   unseen=MiB      holds so much by no call of CUDA's
+//   free            frees the last allocation; also free-async, free-async-ptsz
 //   create=MiB      cuMemCreate; also create-host, then map, retain, release, unmap
 //   array=MiB       also array3d, mipmap; then free-array, free-mipmap
 //   graph=MiB       launches a graph that allocates; also captured, then trim-graphs
 //   own-pool=N      a pool on GPU N for pool=; also host-pool, keep-pool, destroy-pool, sync
-//   module=MiB      loads one; also lazy-module, profiled-module, then function, unload
+//   module=MiB      loads one; also lazy-module, profiled-module, then function=N, unload
+//   library=MiB     loads one whose kernels take so much; then kernel=N, unload-library
+//   stack=BYTES     sets the size of each thread's stack
+//   pause           the next load or new context says "paused", and waits for a word of input
+//   processes       the PIDs in each of NVML's lists; also utilization, and accounting=PID
 //   launch=US       runs a kernel
 //   errno           says whether CUDA calls left it as it was
 //   context         makes a new context; also destroy, reset, release-primary
@@ -35,10 +46,10 @@
 
 static int device;
 static CUcontext context;
-static CUdeviceptr pointers[65536], mapping;
-static size_t pointer_count, handle_bytes;
+static CUdeviceptr pointers[1 << 18], mapping;
+static size_t pointer_count, handle_bytes, unit = MIB;
 static CUhandle handle;
-static void *pool, *module, *function;
+static void *pool, *module, *library, *function;
 
 static const char *name_of(int result) {
     const char *name = NULL;
@@ -59,19 +70,89 @@ static void format_uuid(int ordinal, char *text) {
         text += *layout == 'x' ? sprintf(text, "%02x", *next++) : sprintf(text, "%c", *layout);
 }
 
-// Total, free and used by the first version of the call, then by the second.
-static void read_nvml(unsigned long long first[3], unsigned long long second[5]) {
-    const char *library = "libnvidia-ml.so.1";
-    int (*init)(void) = find_function(library, "nvmlInit_v2");
-    int (*by_uuid)(const char *, void **) = find_function(library, "nvmlDeviceGetHandleByUUID");
-    int (*memory)(void *, void *) = find_function(library, "nvmlDeviceGetMemoryInfo");
-    int (*memory_v2)(void *, void *) = find_function(library, "nvmlDeviceGetMemoryInfo_v2");
+static void *nvml(const char *symbol) {
+    return find_function("libnvidia-ml.so.1", symbol);
+}
+
+static void *nvml_device(void) {
+    int (*init)(void) = nvml("nvmlInit_v2");
+    int (*by_uuid)(const char *, void **) = nvml("nvmlDeviceGetHandleByUUID");
     char uuid[48];
     void *gpu;
     format_uuid(device, uuid);
-    second[0] = 5 * sizeof *second | 2 << 24;
-    if (init() || by_uuid(uuid, &gpu) || memory(gpu, first) || memory_v2(gpu, second))
+    if (init() || by_uuid(uuid, &gpu))
         errx(1, "NVML can't report on %s", uuid);
+    return gpu;
+}
+
+// Total, free and used by the first version of the call, then by the second.
+static void read_nvml(unsigned long long first[3], unsigned long long second[5]) {
+    int (*memory)(void *, void *) = nvml("nvmlDeviceGetMemoryInfo");
+    int (*memory_v2)(void *, void *) = nvml("nvmlDeviceGetMemoryInfo_v2");
+    void *gpu = nvml_device();
+    second[0] = 5 * sizeof *second | 2 << 24;
+    if (memory(gpu, first) || memory_v2(gpu, second))
+        errx(1, "NVML can't report on GPU %d", device);
+}
+
+// Room for the entries of any list, each of which is so many of these words.
+static _Alignas(8) unsigned listed[4096];
+
+static void print_pids(const char *label, int result, unsigned count, unsigned words, unsigned first) {
+    printf(result ? " %s=error%d" : " %s=", label, result);
+    for (unsigned i = 0; !result && i < count; i++)
+        printf("%s%u", i ? "," : "", listed[first + i * words]);
+}
+
+// Asks for the count first, as nvidia-ml-py does.
+static void print_list(const char *name, const char *version, unsigned words) {
+    char symbol[96];
+    snprintf(symbol, sizeof symbol, "nvmlDeviceGet%s%s", name, version);
+    int (*list)(void *, unsigned *, void *) = nvml(symbol);
+    unsigned count = 0;
+    int result = list(nvml_device(), &count, NULL);
+    if (count)
+        result = list(nvml_device(), &count, listed);
+    print_pids(symbol + strlen("nvmlDeviceGet"), result, count, words, 0);
+}
+
+static int print_processes(void) {
+    static const char *const kinds[] = {"ComputeRunningProcesses", "GraphicsRunningProcesses", "MPSComputeRunningProcesses"};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        print_list(kinds[i], "", 4);
+        print_list(kinds[i], "_v2", 6);
+        print_list(kinds[i], "_v3", 6);
+    }
+    print_list("AccountingPids", "", 1);
+    struct {
+        unsigned version, mode, count;
+        void *entries;
+    } details = {sizeof details | 1 << 24, 0, 256, listed};
+    int result = ((int (*)(void *, void *))nvml("nvmlDeviceGetRunningProcessDetailList"))(nvml_device(), &details);
+    print_pids("RunningProcessDetailList", result, details.count, 8, 0);
+    return CUDA_SUCCESS;
+}
+
+static int print_utilization(void) {
+    int (*samples)(void *, void *, unsigned *, unsigned long long) = nvml("nvmlDeviceGetProcessUtilization");
+    unsigned count = 256;
+    int result = samples(nvml_device(), listed, &count, 0);
+    print_pids("samples", result, count, 8, 0);
+    struct {
+        unsigned version, count;
+        unsigned long long since;
+        void *entries;
+    } info = {sizeof info | 1 << 24, 256, 0, listed};
+    result = ((int (*)(void *, void *))nvml("nvmlDeviceGetProcessesUtilizationInfo"))(nvml_device(), &info);
+    print_pids("info", result, info.count, 10, 2);
+    return CUDA_SUCCESS;
+}
+
+static int print_accounting(size_t pid) {
+    unsigned long long stats[7] = {0};
+    int result = ((int (*)(void *, unsigned, void *))nvml("nvmlDeviceGetAccountingStats"))(nvml_device(), (unsigned)pid, stats);
+    printf(" result=%d most=%llu", result, stats[1] / MIB);
+    return CUDA_SUCCESS;
 }
 
 static int print_info(void) {
@@ -121,6 +202,42 @@ static int fill(void) {
             got += chunk;
     printf(" got=%zu", got);
     return result;
+}
+
+static int touch_last(void) {
+    return pointer_count ? cuda.cuMemsetD8_v2(pointers[pointer_count - 1], 0, 1) : CUDA_ERROR_INVALID_VALUE;
+}
+
+// Sizes are spread evenly over their powers of two, from a byte to 8 MiB.
+static int mix(unsigned seed) {
+    for (int refusals = 0; refusals < 50;) {
+        if (pointer_count && !refusals && rand_r(&seed) % 5 < 2) {
+            CUdeviceptr *victim = &pointers[(size_t)rand_r(&seed) % pointer_count];
+            if (cuda.cuMemFree_v2(*victim))
+                return CUDA_ERROR_INVALID_VALUE;
+            *victim = pointers[--pointer_count];
+        }
+        size_t most = (size_t)1 << (8 + rand_r(&seed) % 16);
+        refusals += keep(cuda.cuMemAlloc_v2(&pointers[pointer_count], 1 + (size_t)rand_r(&seed) % most)) != CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// The newest go first, which the simulated driver finds soonest.
+static int thin(size_t every) {
+    size_t kept = 0;
+    int result = CUDA_SUCCESS;
+    for (size_t i = pointer_count; i-- > 0;)
+        if (i % every)
+            result = result ?: cuda.cuMemFree_v2(pointers[i]);
+    for (size_t i = 0; i < pointer_count; i += every)
+        pointers[kept++] = pointers[i];
+    pointer_count = kept;
+    return result;
+}
+
+static int hold_unseen(size_t bytes) {
+    return ((int (*)(int, size_t))find_function("libcuda.so.1", "simHoldUnseen"))(device, bytes);
 }
 
 static void *churn(void *unused) {
@@ -224,6 +341,34 @@ static int load_profiled(size_t mib) {
     return load_module(mib, 0);
 }
 
+static int load_library(size_t function_mib) {
+    char image[48];
+    snprintf(image, sizeof image, "0 %zu", function_mib);
+    return cuda.cuLibraryLoadData(&library, image, NULL, NULL, 0, NULL, NULL, 0);
+}
+
+static int get_kernel(size_t number) {
+    void *kernel;
+    return cuda.cuLibraryGetKernel(&kernel, library, kernel_name(number)) ?: cuda.cuKernelGetFunction(&function, kernel);
+}
+
+static int unload_library(void) {
+    function = NULL;
+    return cuda.cuLibraryUnload(library);
+}
+
+static void wait_for_input(void) {
+    *(void **)find_function("libcuda.so.1", "sim_on_load") = NULL;
+    puts(" paused");
+    if (scanf("%*s") == EOF)
+        exit(0);
+}
+
+static int pause_next_load(void) {
+    *(void **)find_function("libcuda.so.1", "sim_on_load") = wait_for_input;
+    return CUDA_SUCCESS;
+}
+
 static int launch(uint64_t ns) {
     int result = function ? CUDA_SUCCESS : load_module(0, 0) ?: cuda.cuModuleGetFunction(&function, module, "work");
     return result ?: cuda.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&ns}, NULL);
@@ -239,8 +384,26 @@ static int check_errno(void) {
     return result;
 }
 
+static int execute(const char *name, size_t number);
+
+static int repeat_until_refused(const char *name, size_t number) {
+    size_t count = 0;
+    int result;
+    while ((result = execute(name, number)) == CUDA_SUCCESS)
+        count++;
+    printf(" count=%zu", count);
+    return result;
+}
+
+static int set_unit(size_t bytes) {
+    unit = bytes;
+    return CUDA_SUCCESS;
+}
+
 static int execute(const char *name, size_t number) {
-    size_t bytes = number * MIB, pitch;
+    if (strncmp(name, "fill-", strlen("fill-")) == 0)
+        return repeat_until_refused(name + strlen("fill-"), number);
+    size_t bytes = number * unit, pitch;
     CUdeviceptr *next = &pointers[pointer_count];
     // One MiB of pixels with four floats each, as many times as asked.
     CUarrayShape3D shape = {256, 256, number, 0x20, 4, 0};
@@ -255,6 +418,12 @@ static int execute(const char *name, size_t number) {
     ON("fill", fill());
     ON("alloc", keep(cuda.cuMemAlloc_v2(next, bytes)));
     ON("managed", keep(cuda.cuMemAllocManaged(next, bytes, 1)));
+    ON("touched", execute("managed", number) ?: touch_last());
+    ON("touch", touch_last());
+    ON("unit", set_unit(number));
+    ON("mix", mix((unsigned)number));
+    ON("thin", thin(number));
+    ON("unseen", hold_unseen(bytes));
     // Rows of 1000 bytes, which the driver pads to 1024.
     ON("pitch", keep(cuda.cuMemAllocPitch_v2(next, &pitch, 1000, bytes / 1024, 4)));
     ON("async", keep(cuda.cuMemAllocAsync(next, bytes, NULL)));
@@ -270,7 +439,8 @@ static int execute(const char *name, size_t number) {
     ON("retain", cuda.cuMemRetainAllocationHandle(&handle, (void *)mapping));
     ON("release", cuda.cuMemRelease(handle));
     ON("unmap", cuda.cuMemUnmap(mapping, handle_bytes));
-    ON("array", keep(cuda.cuArrayCreate_v2(next, &(CUarrayShape){256, 256 * number, 0x20, 4})));
+    ON("array", keep(cuda.cuArrayCreate_v2(next, &(CUarrayShape){256, bytes / 4096, 0x20, 4})));
+    ON("narrow-array", keep(cuda.cuArrayCreate_v2(next, &(CUarrayShape){1, number, 0x20, 4})));
     ON("array3d", keep(cuda.cuArray3DCreate_v2(next, &shape)));
     ON("mipmap", keep(cuda.cuMipmappedArrayCreate(next, &shape, 2)));
     ON("free-array", cuda.cuArrayDestroy(LAST));
@@ -288,6 +458,14 @@ static int execute(const char *name, size_t number) {
     ON("profiled-module", load_profiled(number));
     ON("function", cuda.cuModuleGetFunction(&function, module, kernel_name(number)));
     ON("unload", unload_module());
+    ON("library", load_library(number));
+    ON("kernel", get_kernel(number));
+    ON("unload-library", unload_library());
+    ON("stack", cuda.cuCtxSetLimit(0, number));
+    ON("pause", pause_next_load());
+    ON("processes", print_processes());
+    ON("utilization", print_utilization());
+    ON("accounting", print_accounting(number));
     ON("launch", launch(1000 * number));
     ON("errno", check_errno());
     ON("context", cuda.cuCtxCreate_v2(&context, 0, device));

@@ -1,0 +1,73 @@
+package limiter_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/kerf-gpu/kerf/tests/checkout"
+)
+
+// firstRelease is the commit whose library may still be mapped in running containers.
+const firstRelease = "9ad90f0"
+
+// buildFirstRelease returns the variable that preloads that library.
+func buildFirstRelease(t *testing.T) string {
+	folder := t.TempDir()
+	archive := filepath.Join(folder, "sources.tar")
+	if text, err := exec.Command("git", "-C", checkout.Path(), "archive", "-o", archive, firstRelease, "limiter").CombinedOutput(); err != nil {
+		if os.Getenv(checkout.SkipNothing) != "" {
+			t.Fatalf("%v: %s", err, text)
+		}
+		t.Skip("needs the repository's history")
+	}
+	output(t, "tar", "-xf", archive, "-C", folder)
+	sources, err := filepath.Glob(filepath.Join(folder, "limiter/*.[cS]"))
+	must(t, err)
+	library := filepath.Join(folder, "libkerf.so")
+	output(t, "cc", append(sources, "-D_GNU_SOURCE", "-fPIC", "-shared", "-fvisibility=hidden", "-Wl,-Bsymbolic", "-o", library)...)
+	return "LD_PRELOAD=" + library
+}
+
+func TestItWorksBesideTheFirstRelease(t *testing.T) {
+	if os.Getenv("KERF_TEST_BUILD") != "" {
+		t.Skip("that library is built with no sanitizer")
+	}
+	t.Parallel()
+	old := buildFirstRelease(t)
+	options := drivers["host PIDs"]
+	options.ContextMi = 100
+
+	runOn(t, "in one share", options, func(m machine) {
+		first := m.start("linked", oneGi, old)
+		first.expect("alloc=200 memory", "nvml-used=300 ")
+		p := m.start("linked", oneGi)
+		p.expect("alloc=300 memory", "nvml-used=700 ")
+		m.start("linked", oneGi, old).expect("fill", "got=224 ")
+		p.expect("alloc=2", outOfMemory)
+		first.kill()
+		p.expect("alloc=100", ok)
+		p.kill()
+		m.start("linked", oneGi, old).expect("fill", "got=500 ")
+	})
+
+	runOn(t, "as neighbours", options, func(m machine) {
+		p, neighbour := m.started("linked", oneGi), m.started("linked", oneGi, old, m.otherShare(0))
+		p.expectListed(p.pid())
+		p.during("module=20", func() { neighbour.expect("alloc=500", ok) })
+		neighbour.during("module=10", func() { p.expect("alloc=400", ok) })
+		p.expect("memory", "nvml-used=520 ")
+		neighbour.expect("memory", "nvml-used=610 ")
+	})
+
+	runOn(t, "after it stored a neighbour's pages as a context", options, func(m machine) {
+		victim, neighbour := m.started("linked", oneGi, old), m.neighbourOn1(true, "managed=9400")
+		victim.expect("pause device=1", "paused")
+		neighbour.expect("touch", ok)
+		victim.expect("resume", outOfMemory)
+		victim.expect("device=1", outOfMemory)
+		m.start("linked", oneGi).expect("device=1 memory", "nvml-used=100 ")
+		victim.expect("device=1 memory", "nvml-used=200 ")
+	})
+}
