@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"testing"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,8 +20,8 @@ import (
 )
 
 // LeftOut says what is missing where there is no kubelet.
-const LeftOut = "Not root, so the node is simulated and no container runs. Left out: kerf-node's discovery and prepare, CDI,\n" +
-	"the limiter in containers, and what each pod sees. The control plane, the chart and the controller are real."
+const LeftOut = "The node is simulated, and no container runs. Left out: kerf-node's discovery and prepare,\n" +
+	"CDI, and the limiter in pods. The control plane, the chart and the controller are real."
 
 // Step is one part of the lab. It needs all the GPUs free.
 type Step struct {
@@ -56,7 +57,15 @@ func Start() (*cluster.Cluster, error) {
 
 // Run does a step in an empty namespace, and frees the GPUs again if it passes.
 func (s Step) Run(namespace Namespace, say func(format string, args ...any)) error {
-	if err := s.run(bench{namespace, say}); err != nil {
+	var account strings.Builder
+	err := s.run(bench{namespace, func(format string, args ...any) {
+		fmt.Fprintf(&account, format+"\n", args...)
+		say(format, args...)
+	}})
+	if err == nil && testing.Testing() {
+		err = checkAccount(account.String())
+	}
+	if err != nil {
 		return err
 	}
 	return namespace.Empty()
@@ -101,12 +110,12 @@ func (b bench) expectFilled(pod string, share gpu.Share) (Held, error) {
 	if err != nil {
 		return Held{}, err
 	}
-	account := fmt.Sprintf("%s: %s of %s", pod, share, held[0].Device)
+	account := fmt.Sprintf("%s: %s of %s", b.shortName(pod), share, held[0].Device)
 	if cluster.HasKubelet() {
 		if _, err := b.Logged(pod, "", fmt.Sprintf("fill: got=%d CUDA_ERROR_OUT_OF_MEMORY", share.MemoryMi)); err != nil {
 			return Held{}, err
 		}
-		account += fmt.Sprintf("; sees %[1]dMi, fills %[1]dMi, then gets CUDA_ERROR_OUT_OF_MEMORY", share.MemoryMi)
+		account += fmt.Sprintf("; it sees %s, fills it, and is refused more", gpu.FormatMi(share.MemoryMi))
 	}
 	b.say("%s", account)
 	return held[0], nil
@@ -115,12 +124,10 @@ func (b bench) expectFilled(pod string, share gpu.Share) (Held, error) {
 func memory(mi int64) gpu.Share { return gpu.Share{MemoryMi: mi, Slots: 1} }
 
 func publishedGPUs(b bench) error {
-	table, err := b.Kubectl("get", "resourceslices")
-	published, listErr := b.Client.ResourceV1().ResourceSlices().List(b.Context(), metav1.ListOptions{})
-	if err := errors.Join(err, listErr); err != nil {
+	published, err := b.Client.ResourceV1().ResourceSlices().List(b.Context(), metav1.ListOptions{})
+	if err != nil {
 		return err
 	}
-	b.say("$ kubectl get resourceslices\n%s", table)
 	if len(published.Items) != 1 {
 		return fmt.Errorf("there are %d slices, not one", len(published.Items))
 	}
@@ -175,17 +182,15 @@ func fourShares(b bench) error {
 	if !cluster.HasKubelet() {
 		return nil
 	}
-	refusal, err := b.Logged(pods[0], "", "kerf: out of GPU memory .* the limit is 10240Mi")
-	if err != nil {
+	if _, err := b.Logged(pods[0], "", "kerf: out of GPU memory .* the limit is 10240Mi"); err != nil {
 		return err
 	}
-	b.say("%s logs: %s", pods[0], refusal[0])
 	for _, pod := range pods {
 		if err := b.StillWorks(pod); err != nil {
 			return err
 		}
 	}
-	b.say("all four go on working")
+	b.say("the refusals are the limiter's, and all four pods go on working")
 	return nil
 }
 

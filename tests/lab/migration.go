@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
+	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/cluster"
 )
 
@@ -23,7 +24,7 @@ var Migrations = []Step{
 	{"Pods written for the NVIDIA device plugin", fromDevicePlugin},
 }
 
-var hamiDevice = regexp.MustCompile(`(GPU-[0-9a-f-]+),NVIDIA,(\d+),\d+:`)
+var hamiDevice = regexp.MustCompile(`(GPU-[0-9a-f-]+),NVIDIA,(\d+),(\d+):`)
 
 // Granted waits for a translated pod to start, and returns HAMi's annotation.
 func (n Namespace) Granted(name string) (annotation string, err error) {
@@ -48,7 +49,7 @@ func (b bench) expectGranted(name, want string) ([]string, error) {
 	if err = errors.Join(err, podErr); err != nil {
 		return nil, err
 	}
-	var gpus []string
+	var gpus, grants []string
 	got := annotation
 	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		devices := hamiDevice.FindAllStringSubmatch(strings.Split(annotation+strings.Repeat(";", i), ";")[i], -1)
@@ -56,7 +57,11 @@ func (b bench) expectGranted(name, want string) ([]string, error) {
 		for _, device := range devices {
 			own, got = append(own, device[1]), strings.Replace(got, device[1], "", 1)
 		}
-		if gpus = append(gpus, own...); len(own) > 0 && cluster.HasKubelet() {
+		if len(own) == 0 {
+			continue
+		}
+		gpus, grants = append(gpus, own...), append(grants, describeGrant(len(own), devices[0][2], devices[0][3]))
+		if cluster.HasKubelet() {
 			seen := fmt.Sprintf(`(?s)info: gpus=%s size=%[2]s .*fill: got=%[2]s CUDA_ERROR_OUT_OF_MEMORY`, strings.Join(own, ","), devices[0][2])
 			if _, err := b.Logged(name, container.Name, seen); err != nil {
 				return nil, err
@@ -66,9 +71,25 @@ func (b bench) expectGranted(name, want string) ([]string, error) {
 	if got != want {
 		return nil, fmt.Errorf("pod %s has %q, not %q", name, annotation, want)
 	}
-	b.say("%s: %s", name, annotation)
+	subject := b.shortName(name)
+	if len(grants) > 1 {
+		subject += ", by container"
+	}
+	b.say("%s: %s", subject, strings.Join(grants, "; "))
 	slices.Sort(gpus)
 	return slices.Compact(gpus), nil
+}
+
+// describeGrant tells what one container has, from the fields of HAMi's annotation.
+func describeGrant(count int, memoryMi, cores string) string {
+	grant := memoryMi + "Mi"
+	if cores != "0" {
+		grant += " and " + cores + " cores"
+	}
+	if count > 1 {
+		grant += fmt.Sprintf(" on each of %d GPUs", count)
+	}
+	return grant
 }
 
 // expectOn is expectGranted for a pod that must be on that many GPUs.
@@ -115,7 +136,8 @@ func fromHAMi(b bench) error {
 		return errors.Join(err, fmt.Errorf("pod staged is charged %dMi, not its peak", charged))
 	}
 	b.say("staged is charged its peak, %dMi", charged)
-	return b.apply("from-hami.yaml")
+	// A manifest must still apply once its pods have been translated.
+	return b.do("apply", "-f", checkout.Path("demo/from-hami.yaml"))
 }
 
 func fromKAI(b bench) error {
@@ -162,8 +184,8 @@ func fromAliyun(b bench) error {
 		if _, err := b.Logged("variables", "", variable+"\n"); err != nil {
 			return err
 		}
-		b.say("variables: %s", variable)
 	}
+	b.say("variables: has Aliyun's variables, like ALIYUN_COM_GPU_MEM_CONTAINER=2")
 	return nil
 }
 

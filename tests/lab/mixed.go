@@ -53,6 +53,7 @@ func fallbacks(b bench) error {
 	if held, err := b.Running("six-large"); err != nil || len(held) != 6 || held[0].Node != "ampere" {
 		return errors.Join(err, fmt.Errorf("six-large holds %+v", held))
 	}
+	b.say("six-large: six GPUs of the node ampere")
 	if err := b.apply("mixed-fallback.yaml"); err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func fallbacks(b bench) error {
 			return err
 		}
 		reason := map[string]string{"volta": "gpu/v100 is the first alternative that fits", "turing": "gpu/t4 is the first"}[held[0].Node]
-		if err := b.showEvent(pod, v1alpha1.ReasonAllocated, reason); err != nil {
+		if err := b.expectEvent(pod, v1alpha1.ReasonAllocated, reason); err != nil {
 			return err
 		}
 		nodes = append(nodes, held[0].Node)
@@ -72,6 +73,7 @@ func fallbacks(b bench) error {
 	if slices.Sort(nodes); fmt.Sprint(nodes) != "[ampere turing volta volta]" {
 		return fmt.Errorf("the pairs are on %v", nodes)
 	}
+	b.say("of four pairs, one gets the last A100s, two fall back to V100s, and one to T4s")
 	return nil
 }
 
@@ -80,7 +82,7 @@ func gangOfTwo(b bench) error {
 		return err
 	}
 	for _, name := range []string{"worker-0", "worker-1"} {
-		if err := b.showEvent(name, v1alpha1.ReasonWaiting, "needs GPUs for 2 pods, and there is room for 1"); err != nil {
+		if err := b.expectEvent(name, v1alpha1.ReasonWaiting, "needs GPUs for 2 pods, and there is room for 1"); err != nil {
 			return err
 		}
 		pod, err := b.Pod(name)
@@ -91,12 +93,17 @@ func gangOfTwo(b bench) error {
 			return errors.Join(err, fmt.Errorf("%s has started alone", name))
 		}
 	}
+	b.say("both workers wait: the gang needs GPUs for 2 pods, and there is room for 1")
 	if err := b.scale("filler", 12); err != nil {
 		return err
 	}
 	_, first := b.Running("worker-0")
 	_, second := b.Running("worker-1")
-	return errors.Join(first, second, b.showEvent("worker-0", v1alpha1.ReasonAllocated, "gets GPUs for 2 pods together"))
+	if err := errors.Join(first, second, b.expectEvent("worker-0", v1alpha1.ReasonAllocated, "gets GPUs for 2 pods together")); err != nil {
+		return err
+	}
+	b.say("both start together")
+	return nil
 }
 
 func preemption(b bench) error {
@@ -119,7 +126,7 @@ func preemption(b bench) error {
 	if len(left) != 1 {
 		return fmt.Errorf("of the two halves, %v are left", left)
 	}
-	b.say("%s runs on beside high", left[0])
 	victim := map[string]string{"low-1": "low-2", "low-2": "low-1"}[left[0]]
-	return errors.Join(b.showEvent(victim, v1alpha1.ReasonPreempted, "/high, whose priority 1000 is above -10"), b.awaitRunning(map[string]int{"filler": 13}))
+	b.say("%s is evicted, and %s runs on beside high", victim, left[0])
+	return errors.Join(b.expectEvent(victim, v1alpha1.ReasonPreempted, "/high, whose priority 1000 is above -10"), b.awaitRunning(map[string]int{"filler": 13}))
 }

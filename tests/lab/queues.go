@@ -62,16 +62,13 @@ func ownQueues(b bench) (err error) {
 	if err := errors.Join(b.apply("queues.yaml"), lendAndReclaim(b, "queues-workloads.yaml")); err != nil {
 		return err
 	}
-	var table string
-	err = b.Await(Patience, func() (err error) {
-		table, err = b.Kubectl("get", "queues.kerf.dev")
+	return b.Await(Patience, func() error {
+		table, err := b.Kubectl("get", "queues.kerf.dev")
 		if err == nil && !regexp.MustCompile(`ai-training +4 +4 +4 +1 +5 .*\ndefault +2 +2 +0 +1 .*\nhigh-priority +8 +8 +8 +2 +10 `).MatchString(table) {
 			err = fmt.Errorf("the queues show\n%s", table)
 		}
 		return err
 	})
-	b.say("$ kubectl get queues.kerf.dev\n%s", table)
-	return err
 }
 
 func volcanoQueues(b bench) (err error) {
@@ -80,11 +77,10 @@ func volcanoQueues(b bench) (err error) {
 	if err = errors.Join(err, b.apply("queues-volcano.yaml")); err != nil {
 		return err
 	}
-	message, err := b.ClusterEvent("high-priority", v1alpha1.ReasonQuotaNotEnforced, "Not enforced: cpu")
-	if err != nil {
+	if _, err := b.ClusterEvent("high-priority", v1alpha1.ReasonQuotaNotEnforced, "Not enforced: cpu"); err != nil {
 		return err
 	}
-	b.say("high-priority, event %s: %s", v1alpha1.ReasonQuotaNotEnforced, message)
+	b.say("an event warns that Kerf does not enforce the queue's quota of CPU")
 	return lendAndReclaim(b, "queues-volcano-workloads.yaml")
 }
 
@@ -102,7 +98,7 @@ func lendAndReclaim(b bench, workloads string) error {
 		{"", 0, map[string]int{high: 8, training: 4}, "the limits hold, with two GPUs idle"},
 		{others, 6, map[string]int{high: 8, training: 4, others: 2}, "default gets those two"},
 		{high, 0, map[string]int{training: 4, others: 6}, "idle GPUs are lent"},
-		{high, 10, map[string]int{high: 5, training: 3, others: 6}, "ai-training gives one back; default is not reclaimable"},
+		{high, 10, map[string]int{high: 5, training: 3, others: 6}, "ai-training gives one back; default need not"},
 		{others, 2, map[string]int{high: 8, training: 4, others: 2}, "the rest come back as default's pods end"},
 	} {
 		if stage.deployment != "" {

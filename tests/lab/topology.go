@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 
 	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/tests/checkout"
@@ -14,7 +13,6 @@ import (
 
 // kerf runs `kubectl kerf`.
 func (b bench) kerf(args ...string) ([]byte, error) {
-	b.say("$ kubectl kerf %s", strings.Join(args, " "))
 	command := exec.Command(checkout.Path("bin/kubectl-kerf"), args...)
 	command.Env, command.Stderr = []string{"KUBECONFIG=" + b.Kubeconfig()}, os.Stderr
 	return command.Output()
@@ -36,7 +34,7 @@ func (b bench) weakenLastGPU(node string) error {
 		}
 	}
 	edited, _ := json.Marshal(rows)
-	b.say("$ kubectl annotate node %s %s=...   # every pair 50, but GPU 7's 5", node, v1alpha1.AnnotationLinkScores)
+	b.say("$ kubectl annotate node %s %s=...   # gpu-7 scores 5, the rest 50", node, v1alpha1.AnnotationLinkScores)
 	_, err = b.Kubectl("annotate", "--overwrite", "node", node, v1alpha1.AnnotationLinkScores+"="+string(edited))
 	return err
 }
@@ -59,15 +57,13 @@ func scoredLinks(b bench) (err error) {
 	if two[0].Device == "gpu-7" || two[1].Device == "gpu-7" || one[0].Device != "gpu-7" {
 		return fmt.Errorf("two-gpus holds %+v and one-gpu %+v, but only one-gpu should have gpu-7", two, one)
 	}
+	b.say("two-gpus: %s and %s, a well-linked pair\none-gpu: gpu-7, the worst linked, which no pair will miss", two[0].Device, two[1].Device)
 	return errors.Join(
-		b.showEvent("two-gpus", v1alpha1.ReasonAllocated, "scores 50 by "+v1alpha1.AnnotationLinkScores),
-		b.showEvent("one-gpu", v1alpha1.ReasonAllocated, "the worst-linked GPU with room there (mean score 5 "))
+		b.expectEvent("two-gpus", v1alpha1.ReasonAllocated, "scores 50 by "+v1alpha1.AnnotationLinkScores),
+		b.expectEvent("one-gpu", v1alpha1.ReasonAllocated, "the worst-linked GPU with room there (mean score 5 "))
 }
 
-func (b bench) showEvent(object, reason, text string) error {
-	message, err := b.Event(object, reason, text)
-	if err == nil {
-		b.say("%s, event %s: %s", object, reason, message)
-	}
+func (b bench) expectEvent(object, reason, text string) error {
+	_, err := b.Event(object, reason, text)
 	return err
 }
