@@ -19,6 +19,7 @@ PROGRAMS   := bin/kerf-node bin/kerf-controller bin/kubectl-kerf
 LINTER     := $(KERF_CACHE)/golangci-lint-v2.15.0/golangci-lint
 PYTHON_TOOLS := $(KERF_CACHE)/python-tools
 TOOLS      := tests/cluster/tools/build.sh
+PREFLIGHT  := tests/preflight/check.sh
 
 # Sanitized and cross builds of the C parts go to a folder of their own.
 C_BIN    ?= bin
@@ -26,30 +27,25 @@ CFLAGS   ?= -O2 -g
 C_STRICT := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
 C_SHARED := $(C_STRICT) -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic
 
-.PHONY: build image simgpu test-images demo demo-stop test test-e2e-first test-e2e-second test-faults lint clean FORCE
+.PHONY: build image simgpu test-images test test-e2e-first test-e2e-second test-faults lint clean FORCE
 .DELETE_ON_ERROR:
 
 build: $(PROGRAMS) bin/libkerf.so bin/nvidia-cdi-hook
 
 image: bin/kerf-image.tar
 
-# KEEP=1 leaves the cluster running, until demo-stop.
-demo: bin/demo bin/kubectl-kerf
-	@bin/demo $(if $(filter-out 0,$(KEEP)),keep,run)
-
-demo-stop: bin/demo
-	@bin/demo stop
-
-# Tests that keep real time get the machine to themselves. The other tests on a
+# The test that keeps real time gets the machine to itself. The other tests on a
 # cluster mostly wait, so three clusters run side by side.
-TIMED      := TestCoresAreShared|TestLab/7_
+TIMED      := TestCoresAreShared
 FIRST_HALF := ^Test[A-L]
 UPGRADE    := TestUpgradeAndRollback
 ON_CLUSTER := go test -vet=off -count=1 -timeout 30m -v
 
-test: build simgpu image test-images
+test:
+	@$(PREFLIGHT) test
+	@$(MAKE) --no-print-directory build simgpu image test-images foreign-where-possible
 	@$(TOOLS) >/dev/null
-	go test -race -vet=off -count=1 $$(go list ./... | grep -vE '/tests/(e2e|soak)')
+	go test -race -vet=off -count=1 -timeout 30m $$(go list ./... | grep -vE '/tests/(demo|e2e|soak)$$')
 	$(ON_CLUSTER) ./tests/e2e -run '$(TIMED)'
 	$(MAKE) --jobs=3 --output-sync --keep-going test-e2e-first test-e2e-second test-faults
 
@@ -58,6 +54,7 @@ test-e2e-first:
 
 test-e2e-second:
 	$(ON_CLUSTER) ./tests/e2e -skip '$(FIRST_HALF)|$(UPGRADE)'
+	$(ON_CLUSTER) ./tests/demo
 
 test-faults:
 	$(ON_CLUSTER) ./tests/soak
@@ -81,15 +78,16 @@ $(PYTHON_TOOLS):
 $(LINTER):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(subst golangci-lint-,,$(notdir $(@D)))
 
-$(PROGRAMS) bin/demo: bin/%: $(GO_SOURCES)
-	$(GO_BUILD) -ldflags '$(GO_STAMP)' -o $@ $(if $(filter demo,$*),./tests/demo,./cmd/$*)
+$(PROGRAMS): bin/%: $(GO_SOURCES)
+	$(GO_BUILD) -ldflags '$(GO_STAMP)' -o $@ ./cmd/$*
 	@touch $@
 
-bin/demo: $(shell find tests -name '*.go' -not -name '*_test.go')
+# ld warns of functions that the hook never calls. It has this option from 2.40 on.
+NO_LD_WARNINGS = $(shell $(CC) -Wl,--help 2>/dev/null | grep -q -e --no-warnings && echo -Wl,--no-warnings)
 
 # Static, because it runs on the node, whose glibc may be older than ours.
 bin/nvidia-cdi-hook: go.mod
-	$(GO_BUILD) -ldflags '-s -w -linkmode external -extldflags "-static -Wl,--no-export-dynamic -Wl,--no-warnings"' \
+	$(GO_BUILD) -ldflags '-s -w -linkmode external -extldflags "-static -Wl,--no-export-dynamic $(NO_LD_WARNINGS)"' \
 		-o $@ github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-cdi-hook
 	@touch $@
 

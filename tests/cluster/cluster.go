@@ -13,10 +13,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/kerf-gpu/kerf/api/v1alpha1"
 	"github.com/kerf-gpu/kerf/internal/fleet"
 )
 
@@ -27,6 +29,7 @@ type Cluster struct {
 	// Node is the one with the kubelet, if there is one.
 	Node fleet.Node
 
+	options       Options
 	folder, tools string
 	// ctx ends when one of the cluster's programs does.
 	ctx       context.Context
@@ -37,13 +40,24 @@ type Cluster struct {
 	programs sync.Map
 }
 
+// Options are the ways in which a cluster can differ.
+type Options struct {
+	// Slots is the chart's value of that name, for the simulated nodes.
+	Slots int64
+	// Sharing has the chart's sharing.rules, for the node with the kubelet.
+	Sharing []v1alpha1.SharingRule
+}
+
 // Start boots a cluster with these nodes. The first has a real kubelet where
 // HasKubelet says so, and the rest are simulated. It must run under Isolate.
-func Start(nodes []fleet.Node) (*Cluster, error) {
+func Start(nodes []fleet.Node) (*Cluster, error) { return StartWith(nodes, Options{}) }
+
+// StartWith is Start with options.
+func StartWith(nodes []fleet.Node, options Options) (*Cluster, error) {
 	if os.Getenv(stageVariable) != "work" {
 		return nil, errors.New("a cluster starts only under Isolate")
 	}
-	c := &Cluster{Node: nodes[0], folder: os.Getenv(folderVariable), tools: os.Getenv(toolsVariable)}
+	c := &Cluster{Node: nodes[0], options: options, folder: os.Getenv(folderVariable), tools: os.Getenv(toolsVariable)}
 	c.ctx, c.fail = context.WithCancelCause(context.Background())
 	if err := c.startControlPlane(); err != nil {
 		return nil, err
@@ -60,12 +74,15 @@ func Start(nodes []fleet.Node) (*Cluster, error) {
 		}
 		nodes = nodes[1:]
 	}
+	var adding errgroup.Group
+	adding.SetLimit(16)
 	for _, node := range nodes {
-		if _, err := c.AddNode(node); err != nil {
-			return nil, err
-		}
+		adding.Go(func() error {
+			_, err := c.AddNode(node)
+			return err
+		})
 	}
-	return c, nil
+	return c, adding.Wait()
 }
 
 // Context ends, with the cause, if one of the cluster's programs exits.

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
-	"strings"
 	"syscall"
 
 	"github.com/kerf-gpu/kerf/tests/checkout"
@@ -57,26 +56,13 @@ func again(stage string, variables ...string) *exec.Cmd {
 	return command
 }
 
-func buildTools() (string, error) {
-	command := exec.Command(checkout.Path("tests/cluster/tools/build.sh"))
-	command.Stderr = os.Stderr
-	folder, err := command.Output()
-	if err != nil {
-		return "", fmt.Errorf("building Kubernetes: %w", err)
-	}
-	return strings.TrimSpace(string(folder)), nil
-}
-
 func supervise() (code int, err error) {
 	rootless := os.Geteuid() != 0
 	if rootless && os.Getenv(checkout.SkipNothing) != "" {
 		return 0, errors.New(checkout.SkipNothing + " is set, and the kubelet needs root")
 	}
-	tools, err := buildTools()
+	tools, err := Build()
 	if err != nil {
-		return 0, err
-	}
-	if err := errors.Join(checkout.Make("image"), checkout.Make("simgpu"), checkout.Make("test-images")); err != nil {
 		return 0, err
 	}
 	stop := make(chan os.Signal, 1)
@@ -156,7 +142,8 @@ func runInit() (int, error) {
 var kubeletLeftOut bool
 
 // LeaveOutKubelet is called before Start. It has all nodes simulated and the
-// controller run as a local process, as they are without root.
+// controller run as a local process, as they are without root. Called before
+// Isolate, it also saves building what only a kubelet needs.
 func LeaveOutKubelet() { kubeletLeftOut = true }
 
 // HasKubelet reports whether containers run. Without root, all nodes are simulated.

@@ -1,8 +1,12 @@
 package cluster
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,8 +59,39 @@ func (c *Cluster) UpgradeTo(chart string, values ...string) error {
 	if !HasKubelet() {
 		settings = append(settings, "controller.replicas=1", "node"+onNode+"none")
 	}
-	_, err := c.Run("", "helm", "upgrade", "--install", "kerf", chart, "--namespace="+KerfNamespace,
-		"--create-namespace", "--reset-values", "--wait", "--timeout=90s", "--set="+strings.Join(append(settings, values...), ","))
+	if len(c.Node.Object.Spec.Taints) > 0 {
+		settings = append(settings, "controller.tolerations[0].operator=Exists", "node.tolerations[0].operator=Exists")
+	}
+	args := []string{"upgrade", "--install", "kerf", chart, "--namespace=" + KerfNamespace,
+		"--create-namespace", "--reset-values", "--wait", "--timeout=90s", "--set=" + strings.Join(append(settings, values...), ",")}
+	if len(c.options.Sharing) > 0 && HasKubelet() {
+		rules, err := json.Marshal(c.options.Sharing)
+		if err != nil {
+			return err
+		}
+		args = append(args, "--set-json=sharing.rules="+string(rules))
+	}
+	_, err := c.Run("", "helm", args...)
+	return err
+}
+
+// CheckValues returns what the chart has against values. It needs no cluster.
+func CheckValues(values []string) error {
+	if len(values) == 0 {
+		return nil
+	}
+	tools, err := buildTools("clients")
+	if err != nil {
+		return err
+	}
+	helm := exec.Command(filepath.Join(tools, "helm"), "template", "kerf", checkout.Path("deployments/helm/kerf"),
+		"--kube-version=1.34.0", "--set="+strings.Join(values, ","))
+	helm.Env = []string{"KUBECONFIG=" + os.DevNull}
+	_, err = helm.Output()
+	if refusal, refused := errors.AsType[*exec.ExitError](err); refused {
+		reason, _, _ := strings.Cut(strings.TrimPrefix(string(refusal.Stderr), "Error: "), "\nUse --debug")
+		return errors.New(strings.TrimSpace(reason))
+	}
 	return err
 }
 

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kerf-gpu/kerf/tests/checkout"
 	"github.com/kerf-gpu/kerf/tests/simgpu"
@@ -120,9 +119,13 @@ func (c *Cluster) startKubelet() error {
 			return err
 		}
 	}
+	// A kubelet may not give itself every label that a Fleet can have.
+	if _, err := c.Client.CoreV1().Nodes().Create(c.ctx, &corev1.Node{ObjectMeta: c.Node.Object.ObjectMeta, Spec: c.Node.Object.Spec}, metav1.CreateOptions{}); err != nil {
+		return err
+	}
 	err = c.launch("kubelet", "--config="+c.path("kubelet.yaml"), "--kubeconfig="+c.kubeconfig(c.kubeletUser()),
 		"--root-dir="+KubeletFolder, "--cert-dir="+KubeletFolder+"/pki", "--hostname-override="+name, "--node-ip="+hostIP,
-		"--node-labels="+labels.Set(c.Node.Object.Labels).String(), featureGates())
+		featureGates())
 	if err != nil {
 		return err
 	}

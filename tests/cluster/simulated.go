@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -30,7 +31,7 @@ func (c *Cluster) AddNode(node fleet.Node) (remove func() error, err error) {
 	if _, err := c.Client.CoreV1().Nodes().Create(c.ctx, object, metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
-	publisher, err := plugin.StartPublisher(c.ctx, c.Client, object.Name, v1alpha1.DefaultSlots, node.Machine)
+	publisher, err := plugin.StartPublisher(c.ctx, c.Client, object.Name, cmp.Or(c.options.Slots, v1alpha1.DefaultSlots), node.Machine)
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ go_build() {
   version=$(awk '$1 == "k8s.io/kubernetes" { print $2 }' go.mod)
   IFS=. read -r major minor _ <<<"${version#v}"
   GOFLAGS="$(go env GOFLAGS) $(<../../../.goflags)" GOGC=400 GOMEMLIMIT=2GiB CGO_ENABLED=$1 \
-    go build -buildvcs=false -tags "netgo,osusergo,$2" -o "$built/partial/" \
+    go build -tags "netgo,osusergo,$2" -o "$built/partial/" \
     -ldflags "-s -w -X $stamp.gitVersion=$version -X $stamp.gitMajor=$major -X $stamp.gitMinor=$minor" "${@:3}" \
     2> >(grep -v '^go: downloading ' >&2)
 }
