@@ -27,15 +27,28 @@ static struct survey survey_afresh(const struct budget *budget) {
     return survey;
 }
 
+// Until the deadline, this steps back for others that are taking memory.
+static struct survey announce(struct budget *budget, uint64_t deadline) {
+    for (;; sleep_for(200 * US + now_ns() % (2 * MS))) {
+        usage_enter(budget, TAKING, 0);
+        struct survey survey = survey_afresh(budget);
+        if (!survey.changing || now_ns() >= deadline)
+            return survey;
+        usage_leave(budget, TAKING, 0);
+    }
+}
+
 // A reading can't tell code from managed pages, so beside those NVML's figure is
 // also taken before the call.
-static void begin(struct measurement *measurement) {
+static void begin(struct measurement *measurement, uint64_t wait_until) {
     struct budget *budget = measurement->budget;
-    usage_enter(budget, TAKING, 0);
-    if (!listing_shows_memory(budget))
-        measurement->survey = survey_afresh(budget);
-    else if (measurement->for_context || usage_has_managed(budget))
-        measurement->has_listed = listing_own_memory(budget, &measurement->listed);
+    if (listing_shows_memory(budget)) {
+        usage_enter(budget, TAKING, 0);
+        if (measurement->for_context || usage_has_managed(budget))
+            measurement->has_listed = listing_own_memory(budget, &measurement->listed);
+    } else {
+        measurement->survey = announce(budget, wait_until);
+    }
     measurement->has_free = read_free(measurement, &measurement->free);
     measurement->started = now_ns();
 }
@@ -87,7 +100,7 @@ void overhead_before_code(struct measurement *measurement, uint64_t most) {
     // With no current context nothing is loaded yet.
     budget_of_current_context(&measurement->budget);
     if (measurement->budget)
-        begin(measurement);
+        begin(measurement, 0);
 }
 
 // Most first lookups take nothing, which free memory shows more cheaply than NVML.
@@ -150,17 +163,6 @@ static uint64_t expected_context(struct budget *budget) {
     return bytes > LARGEST_CONTEXT || (idle && bytes > budget->limit) ? 0 : bytes;
 }
 
-// The wait is bounded, since the other process may be stopped.
-static void wait_for_turn(struct budget *budget) {
-    for (uint64_t deadline = now_ns() + 2 * SECOND; now_ns() < deadline; sleep_for(200 * US + now_ns() % (2 * MS))) {
-        usage_enter(budget, TAKING, 0);
-        if (!survey_afresh(budget).changing)
-            return;
-        usage_leave(budget, TAKING, 0);
-    }
-    usage_enter(budget, TAKING, 0);
-}
-
 bool overhead_before_context(struct context_creation *creation) {
     struct budget *budget = creation->budget;
     creation->measurement = (struct measurement){.budget = budget, .for_context = true, .most = LARGEST_CONTEXT, .saved_errno = errno};
@@ -170,13 +172,8 @@ bool overhead_before_context(struct context_creation *creation) {
         errno = creation->measurement.saved_errno;
         return false;
     }
-    bool again = creation->attempts++ > 0;
-    if (again)
-        wait_for_turn(budget);
     creation->processes = listing_before_context(budget);
-    begin(&creation->measurement);
-    if (again)
-        usage_leave(budget, TAKING, 0);
+    begin(&creation->measurement, creation->deadline);
     return true;
 }
 
@@ -195,7 +192,8 @@ static enum context_verdict charge_listed_context(struct context_creation *creat
     return verify(budget) ? CONTEXT_KEEP : CONTEXT_REFUSE;
 }
 
-// A doubtful fall is measured again, in turn with the neighbours. None is stored.
+// A doubtful fall is measured again, in turn with the neighbours, one of which
+// may be stopped. If all are doubtful the least counts. None is stored.
 static enum context_verdict charge_fall_for_context(struct context_creation *creation) {
     enum { ATTEMPTS = 4 };
     struct budget *budget = creation->budget;
@@ -204,9 +202,15 @@ static enum context_verdict charge_fall_for_context(struct context_creation *cre
         budget->lead->gpu->context_size = 0;
     if (creation->reserved)
         return CONTEXT_KEEP;
-    if (!read_fall(&creation->measurement, &fall) && creation->attempts < ATTEMPTS)
-        return CONTEXT_MAKE_AGAIN;
-    fall = smaller(fall, LARGEST_CONTEXT);
+    if (!read_fall(&creation->measurement, &fall)) {
+        if (fall && (!creation->least_fall || fall < creation->least_fall))
+            creation->least_fall = fall;
+        if (creation->attempts++ == 0)
+            creation->deadline = now_ns() + 2 * SECOND;
+        if (creation->attempts < ATTEMPTS && now_ns() < creation->deadline)
+            return CONTEXT_MAKE_AGAIN;
+        fall = smaller(creation->least_fall, LARGEST_CONTEXT);
+    }
     creation->reserved = fall ? holder_charge(budget, (struct amount){.bytes = fall}, fall) : NULL;
     return creation->reserved || !fall ? CONTEXT_KEEP : CONTEXT_REFUSE;
 }

@@ -36,6 +36,7 @@ void overhead_after_release(struct measurement *measurement);
 struct context_creation {
     struct budget *budget;
     unsigned attempts;
+    uint64_t deadline, least_fall;
     struct holder *reserved;
     struct process_list processes;
     struct measurement measurement;

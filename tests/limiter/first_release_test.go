@@ -49,7 +49,7 @@ func TestItWorksBesideTheFirstRelease(t *testing.T) {
 		first.kill()
 		p.expect("alloc=100", ok)
 		p.kill()
-		m.start("linked", oneGi, old).expect("fill", "got=500 ")
+		m.start("linked", oneGi, old).expect("fill", "got=600 ")
 	})
 
 	runOn(t, "as neighbours", options, func(m machine) {
