@@ -20,6 +20,8 @@ static void *_Atomic handles[LIBRARY_COUNT];
 void *_Atomic driver_addresses[FN_COUNT];
 
 enum driver_function driver_function_named(const char *name) {
+    if (!looks_like_driver_name(name))
+        return FN_COUNT;
     enum driver_function function = 0;
     while (function < FN_COUNT && strcmp(driver_symbols[function].name, name) != 0)
         function++;

@@ -28,6 +28,9 @@ extern const struct driver_symbol {
     void *hook;
 } driver_symbols[FN_COUNT] __attribute__((visibility("hidden")));
 
+// A macro, because sanitizers call dlsym before any function may be checked.
+#define looks_like_driver_name(name) (((name)[0] == 'c' && (name)[1] == 'u') || ((name)[0] == 'n' && (name)[1] == 'v'))
+
 // Returns FN_COUNT for a name that hooks.def doesn't have.
 enum driver_function driver_function_named(const char *name);
 

@@ -50,6 +50,16 @@ bool elf_is_library(const struct elf_object *object, const char *soname) {
     return strcmp(slash ? slash + 1 : object->path, soname) == 0;
 }
 
+bool elf_needs(const struct elf_object *object, const struct elf_object *other) {
+    const char *names = table_of(object, DT_STRTAB);
+    for (const Elf64_Dyn *entry = object->dynamic; entry->d_tag != DT_NULL; entry++) {
+        const char *needed = entry->d_tag == DT_NEEDED ? names + entry->d_un.d_val : NULL;
+        if (needed && (elf_is_library(other, needed) || strcmp(other->path, needed) == 0))
+            return true;
+    }
+    return false;
+}
+
 Elf64_Sym *elf_symbols(const struct elf_object *object) {
     return table_of(object, DT_SYMTAB);
 }
@@ -75,9 +85,12 @@ void elf_each_function(const struct elf_object *object, elf_visitor *visit, void
     const Elf64_Sym *symbols = elf_symbols(object);
     const char *names = table_of(object, DT_STRTAB);
     size_t count = elf_symbol_count(object);
-    for (size_t i = 0; i < count; i++)
-        if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC)
+    for (size_t i = 0; i < count; i++) {
+        // A function that is written in assembly may have no type.
+        int type = ELF64_ST_TYPE(symbols[i].st_info);
+        if (symbols[i].st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_NOTYPE))
             visit(names + symbols[i].st_name, i, (void *)(object->base + symbols[i].st_value), context);
+    }
 }
 
 struct search {

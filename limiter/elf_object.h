@@ -19,6 +19,9 @@ struct elf_object elf_from_link_map(const struct link_map *map);
 // Whether this is the object's soname, or the name of its file.
 bool elf_is_library(const struct elf_object *object, const char *soname);
 
+// Whether an object names another as a dependency.
+bool elf_needs(const struct elf_object *object, const struct elf_object *other);
+
 Elf64_Sym *elf_symbols(const struct elf_object *object);
 size_t elf_symbol_count(const struct elf_object *object);
 

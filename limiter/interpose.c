@@ -23,16 +23,37 @@ const char *interposed_path(enum driver_library library) {
     return paths[library];
 }
 
+// The library that has the driver's name, or one that it leaves functions to.
 struct driver {
     enum driver_library library;
     struct elf_object object;
     struct symbol_table table;
+    bool has_functions;
 };
+
+// A table outside its object is a copy, from this libkerf.so or a second one.
+static bool is_hooked(const struct elf_object *object) {
+    return !elf_contains(object, elf_symbols(object));
+}
+
+// As for dlsym, the first library that has a function is the one that counts.
+static enum driver_function function_of(const struct driver *driver, const char *name) {
+    enum driver_function function = driver_function_named(name);
+    if (function == FN_COUNT || driver_symbols[function].library != driver->library)
+        return FN_COUNT;
+    return !originals[function] || elf_contains(&driver->object, originals[function]) ? function : FN_COUNT;
+}
+
+static void notice_function(const char *name, size_t index, void *address, void *context) {
+    (void)index, (void)address;
+    struct driver *driver = context;
+    driver->has_functions |= function_of(driver, name) != FN_COUNT;
+}
 
 static void redirect_function(const char *name, size_t index, void *address, void *context) {
     struct driver *driver = context;
-    enum driver_function function = driver_function_named(name);
-    if (function == FN_COUNT || driver_symbols[function].library != driver->library)
+    enum driver_function function = function_of(driver, name);
+    if (function == FN_COUNT)
         return;
     originals[function] = address;
     if (driver_symbols[function].hook)
@@ -43,7 +64,7 @@ static void *choose_address(const struct elf_object *object, const char *name, v
     const struct driver *driver = context;
     if (!elf_contains(&driver->object, stored))
         return stored;
-    enum driver_function function = driver_function_named(name);
+    enum driver_function function = function_of(driver, name);
     if (function == FN_COUNT || !driver_symbols[function].hook || !originals[function])
         return stored;
     // The driver's calls to itself are part of a call that has been charged.
@@ -61,18 +82,38 @@ static int rebind_object(struct dl_phdr_info *info, size_t size, void *driver) {
     return 0;
 }
 
-static void hook_driver(struct driver *driver) {
+static bool hook_object(struct driver *driver) {
     if (elf_copy_symbols(&driver->object, &driver->table)) {
         elf_each_function(&driver->object, redirect_function, driver);
         if (elf_install_symbols(&driver->object, &driver->table)) {
-            tables[driver->library] = driver->table;
-            paths[driver->library] = driver->object.path;
             dl_iterate_phdr(rebind_object, driver);
-            return;
+            return true;
         }
         elf_free_symbols(&driver->table);
     }
     report("can't apply the GPU limits to %s: %s", driver->object.path, strerror(errno));
+    return false;
+}
+
+// A thin library may have the driver's name, and leave most functions to a
+// dependency. That may outlive it, so its table is never freed.
+static int hook_dependency(struct dl_phdr_info *info, size_t size, void *context) {
+    (void)size;
+    const struct driver *front = context;
+    struct driver dependency = {.library = front->library, .object = elf_from_segments(info)};
+    if (elf_needs(&front->object, &dependency.object) && !is_hooked(&dependency.object))
+        elf_each_function(&dependency.object, notice_function, &dependency);
+    if (dependency.has_functions)
+        hook_object(&dependency);
+    return 0;
+}
+
+static void hook_driver(struct driver *driver) {
+    if (!hook_object(driver))
+        return;
+    tables[driver->library] = driver->table;
+    paths[driver->library] = driver->object.path;
+    dl_iterate_phdr(hook_dependency, driver);
 }
 
 // A program may try one driver, unload it, and load another.
@@ -105,10 +146,9 @@ static int survey_object(struct dl_phdr_info *info, size_t size, void *context) 
     for (int library = 0; library < LIBRARY_COUNT; library++) {
         if (!elf_is_library(&object, driver_sonames[library]))
             continue;
-        // A table outside the object that isn't ours is from a second libkerf.so.
         if (elf_symbols(&object) == tables[library].symbols)
             survey->still_loaded[library] = true;
-        else if (elf_contains(&object, elf_symbols(&object)) && !survey->unhooked[library].dynamic)
+        else if (!is_hooked(&object) && !survey->unhooked[library].dynamic)
             survey->unhooked[library] = object;
     }
     return 0;

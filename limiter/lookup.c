@@ -29,7 +29,7 @@ static const struct hook *const hooks_end = hooks + sizeof hooks / sizeof *hooks
 UNSANITIZED void *before_dlsym(void *handle, const char *name) {
     static void *_Atomic next;
     (void)handle;
-    if (name && ((name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v')))
+    if (name && looks_like_driver_name(name))
         interpose_drivers();
     if (!next)
         next = linker_symbol(RTLD_NEXT, "dlsym");

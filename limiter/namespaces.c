@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "driver.h"
@@ -73,16 +74,25 @@ static void on_library_start(void) {
     errno = saved_errno;
 }
 
+// Tells a preloader that the system forbids from a library that fails to load.
+static bool can_load(int image, const char *path) {
+    if (image < 0 || access(path, R_OK) != 0)
+        return false;
+    void *code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, image, 0);
+    return code != MAP_FAILED && munmap(code, 1) == 0;
+}
+
 // The libraries that are bound to the preloader keep it loaded, so it goes when they go.
 static void *open_in_new_namespace(const char *file, int flags) {
     int image = preloader_create(file, on_library_start, dlmopen);
-    if (image < 0)
-        return NULL;
     // The dot keeps this name from matching one that the program opens later.
     char path[48];
     snprintf(path, sizeof path, "/proc/self/./fd/%d", image);
-    void *preloader = next_dlmopen()(LM_ID_NEWLM, path, flags & ~RTLD_NODELETE);
-    close(image);
+    void *preloader = image >= 0 ? next_dlmopen()(LM_ID_NEWLM, path, flags & ~RTLD_NODELETE) : NULL;
+    if (!preloader && !can_load(image, path))
+        report("can't apply the GPU limits in the namespace of %s: %s", file, strerror(errno));
+    if (image >= 0)
+        close(image);
     if (!preloader)
         return NULL;
     void *library = next_dlmopen()(namespace_of(preloader), file, flags);

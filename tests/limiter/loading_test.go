@@ -1,7 +1,9 @@
 package limiter_test
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -147,6 +149,26 @@ func TestADriverIsHookedHoweverItWasLinked(t *testing.T) {
 			c := newToolchain(t, "native", simgpu.Options{Build: test.driver})
 			loading{build: []string{loaderProgram, "client.so client.c -DFIND=" + test.find}, steps: "now ./client.so"}.check(c)
 		})
+	}
+}
+
+func TestADriverThatLeavesFunctionsToADependencyIsChargedOnce(t *testing.T) {
+	t.Parallel()
+	c := newToolchain(t, "native", simgpu.Options{})
+	folder := simgpu.LibraryFolder(c.root)
+	renamed := strings.ReplaceAll(read(t, filepath.Join(folder, "libcuda.so.1")), "libcuda.so.1\x00", "libcore.so.1\x00")
+	must(t, os.WriteFile(filepath.Join(folder, "libcore.so.1"), []byte(renamed), 0o755))
+	c.compile("{driver}/libcuda.so.1 thin_driver.c {driver}/libcore.so.1 -Wl,-soname,libcuda.so.1")
+	loading{build: []string{loaderProgram, linkedClient + " -DEARLY"}, steps: "now ./linked.so"}.check(c)
+}
+
+func TestTheDriverIsHookedWhileThreadsLoadAndUnloadIt(t *testing.T) {
+	t.Parallel()
+	c := newToolchain(t, "native", simgpu.Options{})
+	c.compile(linkedClient)
+	c.compile("program threads.c -pthread")
+	if got := c.run(c.limiter, ""); got != "400 of 400" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -62,7 +62,9 @@ func (c *toolchain) expand(text string) string {
 func (c *toolchain) compile(line string) {
 	c.Helper()
 	words := strings.Fields(c.expand(line))
-	must(c.T, os.MkdirAll(filepath.Dir(filepath.Join(c.folder, words[0])), 0o755))
+	if !filepath.IsAbs(words[0]) {
+		must(c.T, os.MkdirAll(filepath.Dir(filepath.Join(c.folder, words[0])), 0o755))
+	}
 	kind := c.programFlags
 	if strings.Contains(words[0], ".so") {
 		kind = []string{"-shared", "-fPIC"}
