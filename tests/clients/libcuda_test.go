@@ -129,14 +129,20 @@ func TestLibcudaGivesTheRightHookForEveryVersionAndFlag(t *testing.T) {
 
 // These calls have two faults, a bad argument and no GPU. The limiter and the
 // driver both refuse them, but need not name the same one.
-var twoFaults = regexp.MustCompile(`(?m)^(\w+ (?:cuCtxCreate\w*\(zeroed memory\)|cuMemAllocPitch_v2\(zeroed memory\)|` +
-	`cuMemAllocFromPoolAsync\w*\(NULL\)|cuMemAllocManaged\(.*\))): [1-9]\d*$`)
+var twoFaults = regexp.MustCompile(`(?m)^(\w+ (?:` + strings.Join([]string{
+	`cuCtxCreate\w*\(zeroed memory\)`,
+	`cuDevicePrimaryCtxRetain\(zeroed memory\)`,
+	`cuMemAllocPitch_v2\(zeroed memory\)`,
+	`cuMemAllocFromPoolAsync\w*\(NULL\)`,
+	`cuMemAllocManaged\(.*\)`,
+}, "|") + `)): [1-9]\d*$`)
 
 func TestLibcudaGivesTheSameErrorsThroughEveryHook(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, release string) {
 		hooks, _ := readHooks(t)
 		names := slices.Sorted(maps.Keys(hooks))
-		driver, program := nvidiaDriver(t, release), compile(t, "tests/clients/c/errors.c")
+		// A fixed address, since functions also read it as a number.
+		driver, program := nvidiaDriver(t, release), compile(t, "tests/clients/c/errors.c", "-no-pie")
 		results := func(e environment) []string {
 			return strings.Split(twoFaults.ReplaceAllString(e.run(t, program, names...), "$1: refused"), "\n")
 		}
