@@ -92,7 +92,7 @@ func TestKitOnTheSimulator(t *testing.T) {
 	t.Parallel()
 	measured := []string{"card-state", "event-pairs", "time-slices", "copies", "events-with-no-context", "kernel-names",
 		"green-context", "page-sizes", "nvml-pids", "lazy-loading"}
-	passed := []string{"discovery", "nvidia-smi"}
+	passed := []string{"discovery", "nvidia-smi", "charge-at-the-limit", "own-processes"}
 	r := runKit(t, python(t), simgpu.Options{ContextMi: 300}, append(measured, passed...)...)
 	r.expect(t, "measured", measured...)
 	r.expect(t, "passed", passed...)
