@@ -85,7 +85,7 @@ check_space() {
   if [ ! -x "$1" ] && [ ! -x "${KERF_CLUSTER_BIN:-/nowhere}/kube-apiserver" ]; then
     needs="3 TMPDIR $temporary
 1 KERF_CACHE $cache
-4 GOCACHE $(go env GOCACHE 2>/dev/null)
+5 GOCACHE $(go env GOCACHE 2>/dev/null)
 2 GOMODCACHE $(go env GOMODCACHE 2>/dev/null)"
   fi
   echo "$needs" | while read -r gibibytes variable folder; do
