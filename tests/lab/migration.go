@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +63,9 @@ func (b bench) expectGranted(name, want string) ([]string, error) {
 		}
 		gpus, grants = append(gpus, own...), append(grants, describeGrant(len(own), devices[0][2], devices[0][3]))
 		if cluster.HasKubelet() {
-			seen := fmt.Sprintf(`(?s)info: gpus=%s size=%[2]s .*fill: got=%[2]s CUDA_ERROR_OUT_OF_MEMORY`, strings.Join(own, ","), devices[0][2])
+			// The card hands memory out in pages of 2Mi, so an odd Mi can't be filled.
+			size, _ := strconv.Atoi(devices[0][2])
+			seen := fmt.Sprintf(`(?s)info: gpus=%s size=%d .*fill: got=%d CUDA_ERROR_OUT_OF_MEMORY`, strings.Join(own, ","), size, size-size%2)
 			if _, err := b.Logged(name, container.Name, seen); err != nil {
 				return nil, err
 			}
