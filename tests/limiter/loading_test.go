@@ -163,6 +163,9 @@ func TestADriverThatLeavesFunctionsToADependencyIsChargedOnce(t *testing.T) {
 }
 
 func TestTheDriverIsHookedWhileThreadsLoadAndUnloadIt(t *testing.T) {
+	if os.Getenv("KERF_TEST_BUILD") == "tsan" {
+		t.Skip("TSan can't see the dynamic linker's locks, and reports this program without the limiter too")
+	}
 	t.Parallel()
 	c := newToolchain(t, "native", simgpu.Options{})
 	c.compile(linkedClient)
@@ -184,7 +187,7 @@ func TestAContextIsChargedWhereOnlyTheProgramKnowsTheDriversFolder(t *testing.T)
 
 func TestLoadingLibrariesWorksAsWithoutTheLimiter(t *testing.T) {
 	if isSanitizedRun() {
-		return
+		t.Skip("needs the plain build")
 	}
 	for _, system := range systems() {
 		for _, tags := range []string{"--enable-new-dtags", "--disable-new-dtags"} {
@@ -208,9 +211,23 @@ func TestLoadingLibrariesWorksAsWithoutTheLimiter(t *testing.T) {
 	}
 }
 
+// clangRuntimes returns the folder of clang's sanitizers, or skips the test.
+func clangRuntimes(t *testing.T) string {
+	t.Helper()
+	text, _ := exec.Command("clang", "-print-runtime-dir").Output()
+	folder := strings.TrimSpace(string(text))
+	found, _ := filepath.Glob(filepath.Join(folder, "libclang_rt.asan*"))
+	if len(found) == 0 && os.Getenv(checkout.SkipNothing) != "" {
+		t.Fatal("clang or its sanitizers are missing")
+	} else if len(found) == 0 {
+		t.Skip("needs clang and its sanitizers")
+	}
+	return folder
+}
+
 func TestProgramsBuiltWithASanStartAndAreHeld(t *testing.T) {
 	if isSanitizedRun() {
-		return
+		t.Skip("needs the plain build")
 	}
 	for name, flags := range map[string]string{
 		"cc shared": "", "cc static": "-static-libasan", "clang shared": "-shared-libasan", "clang static": "",
@@ -219,10 +236,7 @@ func TestProgramsBuiltWithASanStartAndAreHeld(t *testing.T) {
 			t.Parallel()
 			c := newToolchain(t, "native", simgpu.Options{})
 			if c.compiler = strings.Fields(name)[:1]; c.compiler[0] == "clang" {
-				if _, err := exec.LookPath("clang"); err != nil {
-					checkout.Foreign(t, "clang")
-				}
-				flags += " -Wl,-rpath," + strings.TrimSpace(output(t, "clang", "-print-runtime-dir"))
+				flags += " -Wl,-rpath," + clangRuntimes(t)
 			}
 			for _, options := range []string{"", "-DOWN_ASAN_OPTIONS -rdynamic"} {
 				program := "program main.c client.c -fsanitize=address " + flags + " " + options
