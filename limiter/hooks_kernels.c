@@ -8,10 +8,11 @@
 #include "overhead.h"
 
 // The lookups that have been made, each under its handle and the context or name
-// that it was made with. A handle alone gives its origin.
+// that it was made with.
 static struct handle_table seen;
 
-enum { ITSELF, LOADED };
+// The modules, kernels and functions that calls have returned.
+static struct handle_table handles;
 
 static CUcontext current_context(void) {
     CUcontext context = NULL;
@@ -20,11 +21,11 @@ static CUcontext current_context(void) {
 }
 
 static struct origin origin_of(const void *handle) {
-    return handle_origin(&seen, handle_key(handle, ITSELF));
+    return handle_origin(&handles, handle_key(handle, 0));
 }
 
 static void note_origin(const void *handle, struct origin origin) {
-    handle_add(&seen, handle_key(handle, ITSELF), false, origin);
+    handle_add(&handles, handle_key(handle, 0), false, origin);
 }
 
 void kernels_note_module(CUmodule module) {
@@ -33,21 +34,22 @@ void kernels_note_module(CUmodule module) {
 
 void kernels_forget(struct origin ended) {
     handle_drop(&seen, ended);
+    handle_drop(&handles, ended);
     collectives_forget(ended);
 }
 
-#define FIRST_LOOKUP(origin, symbol, ...)                      \
-    ({                                                         \
-        struct measurement measurement;                        \
-        overhead_before_code(&measurement, LARGEST_KERNEL);    \
-        CUresult found = REAL(symbol, __VA_ARGS__);            \
+#define FIRST_LOOKUP(origin, most, symbol, ...)                   \
+    ({                                                            \
+        struct measurement measurement;                           \
+        overhead_before_code(&measurement, most);                 \
+        CUresult found = REAL(symbol, __VA_ARGS__);               \
         overhead_after_code(&measurement, (origin).owner, false); \
-        found;                                                 \
+        found;                                                    \
     })
 
 __attribute__((noinline)) static CUresult first_kernel_function(CUfunction *function, CUkernel kernel, CUcontext context) {
     struct origin origin = {origin_of(kernel).owner, context};
-    CUresult result = FIRST_LOOKUP(origin, cuKernelGetFunction, function, kernel);
+    CUresult result = FIRST_LOOKUP(origin, LARGEST_KERNEL, cuKernelGetFunction, function, kernel);
     if (result == CUDA_SUCCESS) {
         collectives_inherit(*function, kernel, origin);
         if ((void *)*function != kernel)
@@ -66,7 +68,7 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
     CUresult result = REAL(cuLibraryGetKernel, kernel, library, name);
-    if (result == CUDA_SUCCESS && !handle_find(&seen, handle_key(*kernel, ITSELF))) {
+    if (result == CUDA_SUCCESS && !handle_find(&handles, handle_key(*kernel, 0))) {
         collectives_note(*kernel, is_collective_name(name), (struct origin){library, NULL});
         note_origin(*kernel, (struct origin){library, NULL});
     }
@@ -78,10 +80,7 @@ CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) {
     uint64_t key = handle_key(library, (uintptr_t)origin.context);
     if (!origin.context || handle_find(&seen, key))
         return REAL(cuLibraryGetModule, module, library);
-    struct measurement measurement;
-    overhead_before_code(&measurement, LARGEST_MODULE);
-    CUresult result = REAL(cuLibraryGetModule, module, library);
-    overhead_after_code(&measurement, library, false);
+    CUresult result = FIRST_LOOKUP(origin, LARGEST_MODULE, cuLibraryGetModule, module, library);
     if (result == CUDA_SUCCESS) {
         note_origin(*module, origin);
         handle_add(&seen, key, false, origin);
@@ -106,7 +105,7 @@ static uint64_t hash_name(const char *name) {
 __attribute__((noinline)) static CUresult first_module_function(CUfunction *function, CUmodule module, const char *name,
                                                                 uint64_t key) {
     struct origin origin = origin_of(module);
-    CUresult result = FIRST_LOOKUP(origin, cuModuleGetFunction, function, module, name);
+    CUresult result = FIRST_LOOKUP(origin, LARGEST_KERNEL, cuModuleGetFunction, function, module, name);
     if (result == CUDA_SUCCESS) {
         collectives_note(*function, is_collective_name(name), origin);
         note_origin(*function, origin);
@@ -131,11 +130,11 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 
 CUresult cuFuncLoad(CUfunction function) {
-    uint64_t key = handle_key(function, LOADED);
+    uint64_t key = handle_key(function, 0);
     if (handle_find(&seen, key))
         return REAL(cuFuncLoad, function);
     struct origin origin = origin_of(function);
-    CUresult result = FIRST_LOOKUP(origin, cuFuncLoad, function);
+    CUresult result = FIRST_LOOKUP(origin, LARGEST_KERNEL, cuFuncLoad, function);
     if (result == CUDA_SUCCESS)
         handle_add(&seen, key, false, origin);
     return result;
