@@ -71,4 +71,3 @@ func TestAMipmappedArrayIsChargedAllItsLevels(t *testing.T) {
 	p.expect("mipmap=800 memory", "nvml-used=900 ")
 	p.expect("free-mipmap fill", "got=1024 ")
 }
-
