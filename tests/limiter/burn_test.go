@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"os/exec"
 	"path/filepath"
@@ -20,25 +21,48 @@ type usage struct {
 	processes  map[int][]reading
 	start, end time.Duration
 	launches   int
+	// longest is the most that one launch held its thread.
+	longest time.Duration
 }
 
-// burn runs cuda-burn for each tenant at once. A tenant is its variables and its
-// arguments; "cap=30" and "burst=30" stand for the variables, and "same" joins
-// the share before it.
+// burn runs cuda-burn for each tenant at once, in real time. A tenant is its
+// variables and its arguments; "cap=30" and "burst=30" stand for the variables,
+// and "same" joins the share before it.
 func (m machine) burn(tenants ...string) []usage {
 	m.Helper()
-	ctx, cancel := context.WithTimeout(m.Context(), 2*time.Minute)
+	return m.burnWith(tenants, func(int) []string { return nil })
+}
+
+// burnVirtually does so on the virtual clock, where each call that queues work takes callTime.
+func (m machine) burnVirtually(callTime time.Duration, tenants ...string) []usage {
+	m.Helper()
+	if m.build != "" {
+		m.Skip("a sanitizer's runtime has its own clock_gettime and pthread_create")
+	}
+	clock := filepath.Join(m.TempDir(), "clock")
+	return m.burnWith(tenants, func(index int) []string {
+		return []string{
+			"LD_PRELOAD=" + m.built("libkerf.so") + " " + m.built("simgpu/libvirtualclock.so"),
+			fmt.Sprintf("VIRTUAL_CLOCK=%d %d %d %s", index, len(tenants), callTime, clock),
+		}
+	})
+}
+
+func (m machine) burnWith(tenants []string, variables func(index int) []string) []usage {
+	m.Helper()
+	ctx, cancel := context.WithTimeout(m.Context(), 5*time.Minute)
 	defer cancel()
-	var group errgroup.Group
+	group, ctx := errgroup.WithContext(ctx)
 	usages := make([]usage, len(tenants))
 	state := ""
 	for i, tenant := range tenants {
 		command := exec.CommandContext(ctx, m.built("simgpu/cuda-burn"))
-		command.WaitDelay = time.Second
+		command.WaitDelay = time.Minute
 		if !strings.Contains(tenant, "same") {
 			state = filepath.Join(m.root, fmt.Sprint("state-", i))
 		}
 		command.Env = append(m.environment(), oneGi, "CUDA_DEVICE_MEMORY_SHARED_CACHE="+state)
+		command.Env = append(command.Env, variables(i)...)
 		for word := range strings.FieldsSeq(tenant) {
 			switch name, value, _ := strings.Cut(word, "="); name {
 			case "cap":
@@ -67,11 +91,12 @@ func readUsage(output string) usage {
 	u := usage{processes: map[int][]reading{}, end: math.MaxInt64}
 	for line := range strings.Lines(output) {
 		var process, launches int
+		var longest time.Duration
 		var r reading
 		if _, err := fmt.Sscanf(line, "%d at %d %d", &process, &r.at, &r.busy); err == nil {
 			u.processes[process] = append(u.processes[process], r)
-		} else if _, err := fmt.Sscanf(line, "%d launches %d", &process, &launches); err == nil {
-			u.launches += launches
+		} else if _, err := fmt.Sscanf(line, "%d launches %d %d", &process, &launches, &longest); err == nil {
+			u.launches, u.longest = u.launches+launches, max(u.longest, longest)
 		}
 	}
 	for _, readings := range u.processes {
@@ -108,4 +133,9 @@ func (u usage) furthest(want float64, all []usage) float64 {
 		}
 	}
 	return worst
+}
+
+// add counts another process of the same share.
+func (u *usage) add(other usage) {
+	maps.Copy(u.processes, other.processes)
 }

@@ -1,121 +1,246 @@
 package limiter_test
 
 import (
+	"flag"
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/kerf-gpu/kerf/tests/simgpu"
 )
 
-// tenant should get a percent of the GPU. With none, it is only there.
+// These run the real library and the simulated driver on the virtual clock. So
+// each runs once, and gives the same figures on any host.
+
+var randomCases = flag.Int("cases", 24, "how many random workloads to try")
+
+// hardware is a guess at how a card and its host spend time. The limiter must not rely on any one.
+type hardware struct {
+	timings  simgpu.Timings
+	callTime time.Duration
+}
+
+var (
+	ideal       = hardware{timings: simgpu.DefaultTimings, callTime: 100 * time.Nanosecond}
+	shortSlices = hardware{timings: simgpu.Timings{TimeSlice: time.Millisecond}, callTime: 100 * time.Nanosecond}
+	costly      = hardware{timings: simgpu.Timings{
+		TimeSlice: 2100 * time.Microsecond, ContextSwitch: 50 * time.Microsecond, EventPair: 2 * time.Microsecond, EventsWaitForTurn: true,
+	}, callTime: 2 * time.Microsecond}
+)
+
+func (h hardware) burn(t *testing.T, tenants ...string) []usage {
+	t.Helper()
+	return machineWith(t, simgpu.Options{Timings: h.timings}).burnVirtually(h.callTime, tenants...)
+}
+
+// tenant should get a percent of the GPU. With none, it is only there. One that
+// is the "same" share as the tenant before counts towards that one's percent.
 type tenant struct {
 	description string
 	percent     float64
 }
 
-func expectShares(t *testing.T, name string, options simgpu.Options, within float64, tenants ...tenant) {
-	t.Run(name, func(t *testing.T) {
-		judge(t, options, func(m machine) (report string, passed bool) {
-			// All have met before any queues work, which can't be taken back.
-			var descriptions []string
-			for _, each := range tenants {
-				descriptions = append(descriptions, each.description+" wake=100 seconds=5.5")
-			}
-			usages := m.burn(descriptions...)
-			passed = true
-			for i, each := range tenants {
-				if each.percent > 0 {
-					got := usages[i].furthest(each.percent, usages)
-					report += fmt.Sprintf("[%s] %.1f%% for %.0f%% ", each.description, got, each.percent)
-					passed = passed && math.Abs(got-each.percent) <= within
+// expect judges each tenant by its worst window of 5 s.
+func (h hardware) expect(t *testing.T, within float64, tenants ...tenant) {
+	var names, descriptions []string
+	for _, each := range tenants {
+		// All have met before any queues work, which can't be taken back.
+		names, descriptions = append(names, each.description), append(descriptions, each.description+" wake=100 seconds=6")
+	}
+	t.Run(strings.Join(names, ", "), func(t *testing.T) {
+		t.Parallel()
+		usages := h.burn(t, descriptions...)
+		for i := len(tenants) - 1; i >= 0; i-- {
+			if strings.Contains(tenants[i].description, "same") {
+				usages[i-1].add(usages[i])
+			} else if want := tenants[i].percent; want > 0 {
+				got := usages[i].furthest(want, usages)
+				t.Logf("%.1f%% for %.0f%%", got, want)
+				if !(math.Abs(got-want) <= within) {
+					t.Errorf("[%s] is more than %.0f points off", tenants[i].description, within)
 				}
 			}
-			return report, passed
-		})
+		}
 	})
+}
+
+func capOf(percent int, work string) tenant {
+	return tenant{fmt.Sprintf("cap=%d %s", percent, work), float64(percent)}
 }
 
 func TestComputeCapAlone(t *testing.T) {
 	for _, work := range []string{
 		"kernel=5", "kernel=100 way=ptsz", "kernel=1000 way=ex", "kernel=8000 way=cooperative", "kernel=50000",
-		"kernel=5 sync=1", "kernel=3000 sync=1", "kernel=50000 sync=1", "kernel=5 other=20000",
-		"kernel=2000 way=graph", "kernel=20 way=streams", "kernel=5000 way=streams", "kernel=500 way=capture",
-		"kernel=200 workers=4", "kernel=10000 workers=4",
+		"kernel=5 sync=1", "kernel=3000 sync=1", "kernel=50000 sync=1", "kernel=100 rest=100", "kernel=2000 way=graph",
+		"kernel=20 way=streams", "kernel=5000 way=streams", "kernel=5000 way=streams blocks=132", "kernel=300 way=chained",
+		"kernel=500 way=capture",
 	} {
-		expectShares(t, work, simgpu.Options{}, 2, tenant{"cap=30 " + work, 30})
+		ideal.expect(t, 2, capOf(30, work))
 	}
-	expectShares(t, "5 percent", simgpu.Options{}, 2, tenant{"cap=5 kernel=50000", 5})
-	expectShares(t, "90 percent", simgpu.Options{}, 2, tenant{"cap=90 kernel=50", 90})
+	for _, work := range []string{"kernel=200", "kernel=10000", "kernel=1500 sync=1"} {
+		worker := capOf(30, work+" same")
+		ideal.expect(t, 2, capOf(30, work), worker, worker, worker)
+	}
+	ideal.expect(t, 2, capOf(5, "kernel=50000"))
+	ideal.expect(t, 2, capOf(90, "kernel=50"))
+}
+
+// A persistent kernel keeps one grid whatever its work.
+var oneShape = []string{
+	"kernel=20x127,6000", "kernel=5x1000,20000", "kernel=20x127,1500", "kernel=20x2000,6000x20", "kernel=5,20000", "kernel=50,400",
+	"kernel=200,8000", "kernel=10x500,300x20,30000 seed=1", "kernel=20x127,6000 sync=128", "kernel=20x127,6000 sync=1",
+}
+
+func TestComputeCapWhateverTheDurationsAtOneShape(t *testing.T) {
+	for _, work := range oneShape {
+		ideal.expect(t, 2, capOf(30, work))
+		ideal.expect(t, 2, capOf(30, work), capOf(50, "kernel=3000"))
+		ideal.expect(t, 2, capOf(30, work), tenant{"kernel=1000", 0})
+	}
+	ideal.expect(t, 2, capOf(30, "kernel=20x30000,6000x10000"))
+	ideal.expect(t, 2, capOf(10, "kernel=200,8000"), capOf(60, "kernel=1000"))
+}
+
+var pairs = [][2]string{
+	{"kernel=20", "kernel=20"}, {"kernel=1000", "kernel=1000"}, {"kernel=20000", "kernel=20000"}, {"kernel=50", "kernel=50000"},
+	{"kernel=50000", "kernel=50"}, {"kernel=3000 sync=1", "kernel=10000"}, {"kernel=100 sync=1", "kernel=5000"},
+	{"kernel=200 sync=1", "kernel=700 sync=1"},
 }
 
 func TestComputeCapWithNeighbours(t *testing.T) {
-	for _, pair := range [][2]string{
-		{"kernel=5", "kernel=5"}, {"kernel=1000", "kernel=1000"}, {"kernel=20000", "kernel=20000"}, {"kernel=50", "kernel=50000"},
-		{"kernel=50000", "kernel=50"}, {"kernel=3000 sync=1", "kernel=10000"},
-	} {
-		name := pair[0] + " beside " + pair[1]
-		expectShares(t, name+" capped", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{"cap=50 " + pair[1], 50})
-		expectShares(t, name+" coreless", simgpu.Options{}, 2, tenant{"cap=30 " + pair[0], 30}, tenant{pair[1], 0})
+	for name, h := range map[string]hardware{"ideal": ideal, "short slices": shortSlices, "costly": costly} {
+		t.Run(name, func(t *testing.T) {
+			for _, pair := range pairs {
+				h.expect(t, 2, capOf(30, pair[0]), capOf(50, pair[1]))
+				h.expect(t, 2, capOf(30, pair[0]), tenant{pair[1], 0})
+			}
+			h.expect(t, 2, capOf(60, "kernel=20000 sync=1 rest=1000"), tenant{"kernel=20000", 0})
+			h.expect(t, 2, capOf(45, "kernel=100 sync=1"), tenant{"kernel=1000", 0})
+			h.expect(t, 2, capOf(20, "kernel=100"), capOf(30, "kernel=10000"), capOf(40, "kernel=25000"))
+		})
 	}
-	expectShares(t, "pauses between kernels", simgpu.Options{}, 2, tenant{"cap=60 kernel=20000 sync=1 rest=1000", 60}, tenant{"kernel=20000", 0})
-	expectShares(t, "varying length", simgpu.Options{}, 2, tenant{"cap=30 kernel=50 other=400", 30}, tenant{"cap=50 kernel=3000", 50})
-	expectShares(t, "shorter slices", simgpu.Options{Timings: simgpu.Timings{TimeSlice: time.Millisecond}}, 2, tenant{"cap=20 kernel=300", 20}, tenant{"cap=60 kernel=10000", 60})
-	expectShares(t, "three", simgpu.Options{}, 2, tenant{"cap=20 kernel=100", 20}, tenant{"cap=30 kernel=10000", 30}, tenant{"cap=40 kernel=25000", 40})
+}
+
+// The light one is never held, so the two always overlap.
+func TestComputeCapBesideALightShare(t *testing.T) {
+	for _, light := range []string{"kernel=10 rest=50", "kernel=300 sync=1 rest=2000", "kernel=2500 sync=1 rest=15000"} {
+		for _, work := range []string{"kernel=1000", "kernel=20000", "kernel=1500 sync=1", "kernel=20x127,3000 sync=128"} {
+			ideal.expect(t, 2, capOf(40, work), tenant{"cap=40 " + light, 0})
+		}
+	}
+}
+
+func TestComputeCapChargesNeitherEventsNorTheHost(t *testing.T) {
+	for _, work := range []string{"kernel=8", "kernel=10 sync=1", "kernel=20x127,6000"} {
+		costly.expect(t, 2, capOf(30, work))
+	}
+}
+
+func randomWork(random *rand.Rand) string {
+	var runs []string
+	for range 1 + random.IntN(3) {
+		length := 10 * math.Pow(2000, random.Float64())
+		runs = append(runs, fmt.Sprintf("%.0fx%d", length, 1+random.IntN(1+int(10000/length))))
+	}
+	ways := []string{"", "", " sync=1", " sync=40", " way=streams", " way=chained"}
+	return fmt.Sprintf("kernel=%s seed=%d%s", strings.Join(runs, ","), random.IntN(2)*random.IntN(1000), ways[random.IntN(len(ways))])
+}
+
+func TestComputeCapOnRandomWork(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range *randomCases {
+		h := []hardware{ideal, shortSlices, costly}[random.IntN(3)]
+		first, second := capOf(10+random.IntN(35), randomWork(random)), capOf(10+random.IntN(35), randomWork(random))
+		if random.IntN(3) == 0 {
+			second = tenant{randomWork(random), 0}
+		}
+		h.expect(t, 2, first, second)
+	}
 }
 
 func TestComputeBurst(t *testing.T) {
-	none := simgpu.Options{}
-	for _, kernel := range []string{"kernel=20", "kernel=1000", "kernel=20000"} {
-		expectShares(t, "30 and 70 "+kernel, none, 3, tenant{"burst=30 " + kernel, 30}, tenant{"burst=70 " + kernel, 70})
+	for _, work := range []string{"kernel=20", "kernel=1000", "kernel=20000", "kernel=20x127,6000", "kernel=100 sync=1", "kernel=3000 sync=1", "kernel=20000 sync=1"} {
+		ideal.expect(t, 3, tenant{"burst=30 " + work, 30}, tenant{"burst=70 " + work, 70})
 	}
-	expectShares(t, "alone", none, 3, tenant{"burst=30 kernel=1000", 100})
-	expectShares(t, "beside an idle share", none, 3, tenant{"burst=30 kernel=1000", 100}, tenant{"burst=70 kernel=10 sync=1 rest=200000", 0})
-	expectShares(t, "coreless yields", none, 3, tenant{"cap=80 kernel=1000", 80}, tenant{"kernel=1000", 20})
-	expectShares(t, "priority", none, 3, tenant{"burst=20 priority=0 kernel=1000", 80}, tenant{"burst=20 priority=1 kernel=1000", 20})
+	ideal.expect(t, 3, tenant{"burst=30 kernel=5000", 30}, tenant{"burst=70 kernel=500 sync=1", 70})
+	ideal.expect(t, 3, tenant{"burst=30 kernel=1000", 100})
+	for _, work := range []string{"kernel=20", "kernel=1000", "kernel=20x127,6000"} {
+		ideal.expect(t, 3, tenant{"burst=30 " + work, 100}, tenant{"burst=70 kernel=10 sync=1 rest=200000", 0})
+	}
+	ideal.expect(t, 3, capOf(80, "kernel=1000"), tenant{"kernel=1000", 20})
+	ideal.expect(t, 3, tenant{"burst=20 priority=0 kernel=1000", 80}, tenant{"burst=20 priority=1 kernel=1000", 20})
 }
 
 func TestComputeSharesHoldWhenThreadsWakeLate(t *testing.T) {
-	none := simgpu.Options{}
 	// Silence is not spare time.
 	for _, kernel := range []string{"kernel=20000", "kernel=50000"} {
-		expectShares(t, "30 and 70 "+kernel, none, 3, tenant{"burst=30 stall=7 " + kernel, 30}, tenant{"burst=70 stall=9 " + kernel, 70})
+		ideal.expect(t, 3, tenant{"burst=30 stall=7 " + kernel, 30}, tenant{"burst=70 stall=9 " + kernel, 70})
 	}
-	expectShares(t, "beside a coreless share", none, 2, tenant{"cap=70 kernel=20000 stall=9", 70}, tenant{"kernel=50000", 0})
-	expectShares(t, "priority", none, 3, tenant{"burst=20 priority=0 kernel=1000 stall=20", 80}, tenant{"burst=20 priority=1 kernel=1000", 20})
+	ideal.expect(t, 2, capOf(70, "kernel=20000 stall=9"), tenant{"kernel=50000", 0})
+	ideal.expect(t, 2, capOf(30, "kernel=20x127,6000 stall=10"), capOf(50, "kernel=100 stall=7"))
+	ideal.expect(t, 3, tenant{"burst=20 priority=0 kernel=1000 stall=20", 80}, tenant{"burst=20 priority=1 kernel=1000", 20})
 	// Its slices are not the stalled tenant's own work.
-	expectShares(t, "a neighbour starts unseen", none, 2, tenant{"cap=45 kernel=1000 stall=30", 45}, tenant{"burst=55 kernel=10000 wake=110", 0})
+	ideal.expect(t, 2, capOf(45, "kernel=1000 stall=30"), tenant{"burst=55 kernel=10000 wake=110", 0})
 }
 
 func TestComputeAShareComesBackWhenItsOwnerWakes(t *testing.T) {
-	judge(t, simgpu.Options{}, func(m machine) (string, bool) {
-		usages := m.burn("burst=70 kernel=1000 wake=1000 seconds=1", "burst=30 kernel=1000 wake=100 seconds=2.5")
+	for _, work := range []string{"kernel=1000", "kernel=100", "kernel=1000 way=streams blocks=132"} {
+		usages := ideal.burn(t, "burst=70 kernel=1000 wake=1000 seconds=1", "burst=30 wake=100 seconds=2.5 "+work)
 		woke := usages[0].start
 		lent, back := usages[1].percent(woke-500*time.Millisecond, woke), usages[0].percent(woke+50*time.Millisecond, woke+150*time.Millisecond)
-		return fmt.Sprintf("%.1f%% lent while it slept, %.1f%% back from 50 to 150 ms after it woke", lent, back), lent >= 97 && back >= 67
-	})
+		if t.Logf("%s: %.1f%% lent while it slept, %.1f%% back from 50 to 150 ms after it woke", work, lent, back); lent < 97 || back < 67 {
+			t.Fail()
+		}
+	}
 }
 
 func TestComputeATenantBelowItsCapIsNotSlowed(t *testing.T) {
-	judge(t, simgpu.Options{}, func(m machine) (string, bool) {
-		const work = " kernel=20000 sync=1 rest=60000 seconds=3"
-		usages := m.burn("cap=30"+work, "rank=1"+work)
-		return fmt.Sprintf("%d launches with a cap, %d without", usages[0].launches, usages[1].launches), usages[0].launches >= usages[1].launches-1
-	})
+	for _, work := range []string{"kernel=20000 sync=1 rest=60000", "kernel=20x127,6000 sync=128 rest=30000", "kernel=10 rest=50"} {
+		usages := ideal.burn(t, "cap=30 seconds=3 "+work, "rank=1 seconds=3 "+work)
+		if t.Logf("%s: %d launches with a cap, %d without", work, usages[0].launches, usages[1].launches); usages[0].launches < usages[1].launches*98/100 {
+			t.Fail()
+		}
+	}
+}
+
+// A copy of 8Gi takes 330 ms. The side stream's kernel is charged, but fits the cap.
+func TestComputeOneStreamNeverHoldsUpAnother(t *testing.T) {
+	for _, side := range []string{"copy=8192 behind=1", "copy=8192 behind=40", "side=25000"} {
+		for _, share := range []string{"cap=50", "burst=50", "priority=2"} {
+			main := ideal.burn(t, share+" kernel=100 sync=10 rest=4000 seconds=0.6 "+side, "burst=10 kernel=1 wake=700 steps=1")[0]
+			if main.longest > 5*time.Millisecond || main.launches < 1100 {
+				t.Errorf("%s %s: %d launches, of which one was held for %s", share, side, main.launches, main.longest)
+			}
+		}
+	}
+}
+
+func TestComputeCapHoldsWhileAnotherStreamWaitsForACopy(t *testing.T) {
+	ideal.expect(t, 2, capOf(30, "kernel=20x127,6000 copy=65536 behind=1"))
 }
 
 // NCCL's kernels are known by name. Others that wait for their peers must end too.
 func TestComputeWorkThatWaitsOnItsPeersNeverDeadlocks(t *testing.T) {
-	for name, steps := range map[string]int{"ncclDevKernel_AllReduce": 60, "customAllReduce": 12} {
-		work := fmt.Sprintf("cap=30 kernel=5000 ranks=2 collective=%s steps=%d", name, steps)
-		for shape, tenants := range map[string][]string{"one thread": {work}, "two processes": {work + " rank=0", work + " same rank=1"}} {
-			t.Run(name+" "+shape, func(t *testing.T) {
-				judge(t, simgpu.Options{}, func(m machine) (string, bool) {
-					first := m.burn(tenants...)[0]
-					return fmt.Sprintf("%d steps in %s", first.launches, first.end-first.start), first.launches == steps
-				})
-			})
+	for name, most := range map[string]time.Duration{"ncclDevKernel_AllReduce": 3 * time.Second, "customAllReduce": time.Minute} {
+		work := "cap=30 kernel=5000 ranks=2 steps=30 collective=" + name
+		for _, tenants := range [][]string{{work}, {work + " rank=0", work + " same rank=1"}} {
+			first := ideal.burn(t, tenants...)[0]
+			if t.Logf("%s in %d processes: %s", name, len(tenants), first.end-first.start); first.launches != 30 || first.end-first.start > most {
+				t.Errorf("%d steps", first.launches)
+			}
+		}
+	}
+}
+
+func TestComputeTheVirtualClockRepeatsARunExactly(t *testing.T) {
+	tenants := []string{"cap=30 kernel=20x127,6000 seed=3", "burst=40 kernel=700 sync=2"}
+	first, second := ideal.burn(t, tenants...), ideal.burn(t, tenants...)
+	for i := range tenants {
+		if a, b := first[i].percent(first[i].start, first[i].end), second[i].percent(second[i].start, second[i].end); a != b || a == 0 {
+			t.Errorf("%s got %v%%, and then %v%%", tenants[i], a, b)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 func TestEveryWayOfLaunchingWorksUnderACapAndBesideOthers(t *testing.T) {
 	var tenants []string
 	for _, way := range []string{"plain", "streams", "graph", "capture", "ptsz", "ex same"} {
-		tenants = append(tenants, "cap=15 kernel=100 other=3000 seconds=0.5 way="+way)
+		tenants = append(tenants, "cap=15 kernel=100,3000 seconds=0.5 way="+way)
 	}
 	for i, used := range newMachine(t).burn(append(tenants, "kernel=500 wake=100 seconds=0.4 priority=2", "burst=20 kernel=50 sync=1 seconds=0.5")...) {
 		if used.launches == 0 {

@@ -7,14 +7,15 @@ SIM_COMMON  := $(SIM_DRIVER)/machine.c $(SIM_DRIVER)/memory.c $(SIM_DRIVER)/shar
 SIM_CUDA    := $(C_BIN)/simgpu/libcuda.so.$(SIM_VERSION)
 SIM_NVML    := $(C_BIN)/simgpu/libnvidia-ml.so.$(SIM_VERSION)
 SIM_MPS     := $(C_BIN)/simgpu/nvidia-cuda-mps-control
-BINDING     := $(addprefix tests/simgpu/workload/,binding.c binding.h) $(SIM_DRIVER)/cuda_api.h
+SIM_CLOCK   := $(C_BIN)/simgpu/libvirtualclock.so
+BINDING     := $(addprefix tests/simgpu/workload/,binding.c binding.h) $(wildcard $(SIM_DRIVER)/cuda*_api.h)
 WORKLOADS   := $(C_BIN)/simgpu/cuda-workload $(C_BIN)/simgpu/cuda-workload-linked $(C_BIN)/simgpu/cuda-burn $(C_BIN)/simgpu/pause
 
-simgpu: $(SIM_CUDA) $(SIM_NVML) $(SIM_MPS) $(WORKLOADS)
+simgpu: $(SIM_CUDA) $(SIM_NVML) $(SIM_MPS) $(SIM_CLOCK) $(WORKLOADS)
 
 test-images: bin/simgpu/workload-image.tar bin/simgpu/pause-image.tar
 
-$(SIM_CUDA): $(SIM_DRIVER)/engine.c $(wildcard $(SIM_DRIVER)/cuda_*.c)
+$(SIM_CUDA): $(wildcard $(SIM_DRIVER)/engine*.c $(SIM_DRIVER)/cuda_*.c)
 $(SIM_NVML): $(wildcard $(SIM_DRIVER)/nvml*.c)
 $(SIM_CUDA) $(SIM_NVML): $(SIM_COMMON)
 	@mkdir -p $(@D)
@@ -25,7 +26,11 @@ $(SIM_MPS): $(SIM_DRIVER)/mps_control.c $(SIM_DRIVER)/mps.h
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_STRICT) -o $@ $< -ldl
 
-$(C_BIN)/simgpu/cuda-burn: $(addprefix tests/simgpu/workload/,stalls.c stalls.h) $(SIM_DRIVER)/clock.h
+$(SIM_CLOCK): tests/simgpu/virtualclock/virtualclock.c $(SIM_DRIVER)/clock.h
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(C_SHARED) -o $@ $< -pthread -ldl
+
+$(C_BIN)/simgpu/cuda-burn: $(addprefix tests/simgpu/workload/,stalls.c stalls.h durations.c durations.h) $(SIM_DRIVER)/clock.h
 $(C_BIN)/simgpu/cuda-%: tests/simgpu/workload/%.c $(BINDING)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(C_STRICT) -o $@ $(filter %.c,$^) -pthread -ldl

@@ -13,3 +13,11 @@ static inline uint64_t clock_now(void) {
 static inline struct timespec as_timespec(uint64_t ns) {
     return (struct timespec){.tv_sec = (time_t)(ns / 1000000000), .tv_nsec = (long)(ns % 1000000000)};
 }
+
+// Under the virtual clock, a call that queues work takes the host as long as on hardware.
+__attribute__((weak, visibility("default"))) void virtual_clock_spend_call(void);
+
+static inline void virtual_clock_driver_call(void) {
+    if (virtual_clock_spend_call)
+        virtual_clock_spend_call();
+}

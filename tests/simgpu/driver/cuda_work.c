@@ -1,27 +1,30 @@
 // libcuda.so.1: streams, events, kernels and graphs. A kernel does nothing but
 // take the nanoseconds that its first argument gives. One with "AllReduce" in
 // its name has two more, a round and a number of ranks, and waits for its peers.
+// Streams overlap, but kernels with a block for each multiprocessor fill the GPU.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "clock.h"
 #include "cuda.h"
 #include "engine.h"
 
 enum { MODE_GLOBAL, MODE_RELAXED = 2 };
+enum { ERROR_INVALID_HANDLE = 400 };
 
 struct graph {
     uint64_t duration, memory;
 };
 
 struct stream {
-    _Atomic uint64_t end[MAX_GPUS];
+    struct ticket last[MAX_GPUS];
     struct graph *_Atomic capture;
 };
 
 struct event {
-    struct queue *queue;
-    uint64_t position, ticket, time;
+    struct mark mark;
+    bool recorded;
     CUcontext context;
     int generation;
 };
@@ -99,7 +102,10 @@ static int synchronize(const struct stream *stream) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_current_context(&gpu));
     TRY(unsafe_during_capture());
-    engine_wait(engine_queue(gpu), stream ? stream->end[gpu->minor] : UINT64_MAX);
+    if (stream)
+        engine_wait(gpu, &stream->last[gpu->minor]);
+    else
+        engine_wait_for_all(gpu);
     release_idle_pool_memory();
     return CUDA_SUCCESS;
 }
@@ -131,7 +137,8 @@ static struct event *living(void *handle) {
 }
 
 int cuEventDestroy_v2(void *event) {
-    free(living(event));
+    engine_forget(&living(event)->mark);
+    free(event);
     return CUDA_SUCCESS;
 }
 
@@ -143,68 +150,94 @@ int cuEventRecord(void *handle, void *stream) {
         capture_broken = true;
         return CUDA_SUCCESS;
     }
-    event->queue = engine_queue(gpu);
-    event->position = stream_of(stream)->end[gpu->minor];
-    event->ticket = engine_mark(event->queue, event->position, &event->time);
+    virtual_clock_driver_call();
+    engine_mark(gpu, &stream_of(stream)->last[gpu->minor], &event->mark);
+    event->recorded = true;
     return CUDA_SUCCESS;
 }
 
 int cuEventQuery(void *handle) {
     struct event *event = living(handle);
     TRY(unsafe_during_capture());
-    if (event->queue && !event->time)
-        event->time = engine_time_of(event->queue, event->ticket);
-    return event->time || !event->queue ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    return !event->recorded || engine_time_of(&event->mark) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 int cuEventSynchronize(void *handle) {
     struct event *event = living(handle);
-    if (event->queue)
-        engine_wait(event->queue, event->position);
+    const struct sim_gpu *gpu;
+    TRY(gpu_of_device(event->context->device, &gpu));
+    engine_wait(gpu, &event->mark.ticket);
     return cuEventQuery(event);
 }
 
 int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
     TRY(cuEventQuery(start));
     TRY(cuEventQuery(end));
-    *milliseconds = (float)((double)(int64_t)(living(end)->time - living(start)->time) / 1e6);
+    if (!living(start)->recorded || !living(end)->recorded || living(start)->context != living(end)->context)
+        return ERROR_INVALID_HANDLE;
+    *milliseconds = (float)((double)(int64_t)(living(end)->mark.time - living(start)->mark.time) / 1e6);
     return CUDA_SUCCESS;
 }
 
-static int submit(struct stream *stream, uint64_t duration, void **collective) {
+static int submit(struct stream *stream, struct operation operation) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_current_context(&gpu));
-    if (stream->capture)
-        stream->capture->duration += duration;
-    else if (collective)
-        stream->end[gpu->minor] = engine_submit_collective(engine_queue(gpu), duration, *(uint64_t *)collective[1], *(unsigned *)collective[2]);
-    else if (duration)
-        stream->end[gpu->minor] = engine_submit(engine_queue(gpu), duration);
+    if (stream->capture) {
+        stream->capture->duration += operation.duration;
+    } else if (operation.duration || operation.peer || operation.kind == OPERATION_WAIT) {
+        virtual_clock_driver_call();
+        engine_submit(gpu, &stream->last[gpu->minor], operation);
+    }
     return CUDA_SUCCESS;
 }
 
-static int launch(const struct function *function, void *stream, void **arguments) {
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags) {
+    struct ticket ticket = living(event)->mark.ticket;
+    (void)flags;
+    if (!ticket.channel)
+        return CUDA_SUCCESS;
+    return submit(stream_of(stream), (struct operation){.kind = OPERATION_WAIT, .peer = (uint32_t)ticket.channel - 1, .value = ticket.number});
+}
+
+// Only the time of the copy is simulated.
+int cuMemcpyHtoDAsync_v2(CUdeviceptr target, const void *source, size_t bytes, void *stream) {
+    (void)target, (void)source;
+    return submit(stream_of(stream), (struct operation){.kind = OPERATION_COPY, .duration = (bytes >> 10) * sim_machine()->timings.copy_per_gib >> 20});
+}
+
+static bool fills_gpu(uint64_t blocks) {
+    const struct sim_gpu *gpu;
+    return blocks > 1 && gpu_of_current_context(&gpu) == CUDA_SUCCESS && blocks >= (uint64_t)gpu->multiprocessors;
+}
+
+static int launch(const struct function *function, uint64_t blocks, void *stream, void **arguments) {
     if (!function || !arguments)
         return CUDA_ERROR_INVALID_VALUE;
-    return submit(stream_of(stream), *(uint64_t *)arguments[0], function->collective ? arguments : NULL);
+    struct operation operation = {.kind = fills_gpu(blocks) ? OPERATION_WIDE_KERNEL : OPERATION_KERNEL, .duration = *(uint64_t *)arguments[0]};
+    if (function->collective) {
+        operation.kind = OPERATION_COLLECTIVE;
+        operation.value = *(uint64_t *)arguments[1];
+        operation.peer = *(unsigned *)arguments[2];
+    }
+    return submit(stream_of(stream), operation);
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 int cuLaunchKernel(LAUNCH_PARAMETERS, void **extra) {
-    return launch(function, stream, arguments);
+    return launch(function, (uint64_t)grid_x * grid_y * grid_z, stream, arguments);
 }
 
 int cuLaunchKernel_ptsz(LAUNCH_PARAMETERS, void **extra) {
-    return launch(function, per_thread(stream), arguments);
+    return launch(function, (uint64_t)grid_x * grid_y * grid_z, per_thread(stream), arguments);
 }
 
 int cuLaunchCooperativeKernel(LAUNCH_PARAMETERS) {
-    return launch(function, stream, arguments);
+    return launch(function, (uint64_t)grid_x * grid_y * grid_z, stream, arguments);
 }
 
 int cuLaunchKernelEx(const CUlaunchConfig *config, void *function, void **arguments, void **extra) {
-    return launch(function, config->stream, arguments);
+    return launch(function, (uint64_t)config->grid[0] * config->grid[1] * config->grid[2], config->stream, arguments);
 }
 
 int cuGraphCreate(void **graph, unsigned flags) {
@@ -228,12 +261,12 @@ int cuGraphUpload(void *graph, void *stream) {
 
 int cuGraphLaunch(void *graph, void *stream) {
     TRY(cuGraphUpload(graph, stream));
-    return submit(stream_of(stream), ((struct graph *)graph)->duration, NULL);
+    return submit(stream_of(stream), (struct operation){.kind = OPERATION_KERNEL, .duration = ((struct graph *)graph)->duration});
 }
 
 int simBusyTime(int device, uint64_t *busy, uint64_t *now) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_device(device, &gpu));
-    *busy = engine_busy(engine_queue(gpu), now);
+    *busy = engine_busy(gpu, now);
     return CUDA_SUCCESS;
 }

@@ -4,6 +4,9 @@
 #define CUDA_WORK_FUNCTIONS(X)                                                                                   \
     X(cuStreamCreate, cuStreamCreate, 2000, 0, (void **stream, unsigned flags))                                  \
     X(cuStreamSynchronize, cuStreamSynchronize, 2000, 0, (void *stream))                                         \
+    X(cuStreamWaitEvent, cuStreamWaitEvent, 3020, 0, (void *stream, void *event, unsigned flags))                \
+    X(cuMemcpyHtoDAsync_v2, cuMemcpyHtoDAsync, 3020, 0,                                                          \
+      (CUdeviceptr target, const void *source, size_t bytes, void *stream))                                      \
     X(cuStreamIsCapturing, cuStreamIsCapturing, 10000, 0, (void *stream, int *status))                           \
     X(cuStreamBeginCapture_v2, cuStreamBeginCapture, 10010, 0, (void *stream, int mode))                         \
     X(cuStreamEndCapture, cuStreamEndCapture, 10000, 0, (void *stream, void **graph))                            \

@@ -1,31 +1,37 @@
-// The time of the simulated GPUs, shared by all processes of the machine. Each
-// process has a queue of work on each GPU. A GPU runs one queue at a time, and
-// moves on when that is empty or has had its slice.
+// This process's work on the simulated GPUs, whose time all processes of the
+// machine share.
 #pragma once
 
-#include "machine.h"
+#include "engine_state.h"
 
-struct queue;
+// An operation that has been submitted. All zero is one that ended long ago.
+struct ticket {
+    // One more than the index of its channel.
+    int channel;
+    uint64_t number;
+};
 
-// This process's queue on a GPU.
-struct queue *engine_queue(const struct sim_gpu *gpu);
+// Puts an operation after the stream's last one, and makes it the last. It
+// blocks while the stream is full, as a launch does on hardware.
+void engine_submit(const struct sim_gpu *gpu, struct ticket *last, struct operation operation);
 
-// A position is the total of all work put in a queue, in nanoseconds. These
-// return the position at which the new work ends.
-uint64_t engine_submit(struct queue *queue, uint64_t duration);
+// An event's place in its stream, and when it fired.
+struct mark {
+    struct ticket ticket;
+    uint64_t time;
+};
 
-// The same for work that first spins until as many ranks have submitted it.
-uint64_t engine_submit_collective(struct queue *queue, uint64_t duration, uint64_t round, unsigned ranks);
+void engine_mark(const struct sim_gpu *gpu, struct ticket *last, struct mark *mark);
 
-// Asks for the time at which a position is reached, and returns a ticket for it.
-// Sets *time instead where it has been reached already.
-uint64_t engine_mark(struct queue *queue, uint64_t position, uint64_t *time);
+// Returns 0 until the event has fired.
+uint64_t engine_time_of(struct mark *mark);
 
-// Returns 0 until the ticket's position is reached.
-uint64_t engine_time_of(struct queue *queue, uint64_t ticket);
+// Call it before a mark is freed.
+void engine_forget(struct mark *mark);
 
-// UINT64_MAX waits for all that has been submitted.
-void engine_wait(struct queue *queue, uint64_t position);
+// Waits for the stream's last operation, an event, or all that the process has submitted.
+void engine_wait(const struct sim_gpu *gpu, const struct ticket *ticket);
+void engine_wait_for_all(const struct sim_gpu *gpu);
 
-// How long the GPU has really run this queue, and as of when.
-uint64_t engine_busy(struct queue *queue, uint64_t *now);
+// How long the GPU has really run this process's kernels, and as of when.
+uint64_t engine_busy(const struct sim_gpu *gpu, uint64_t *now);

@@ -1,11 +1,16 @@
 // Keeps a simulated GPU busy, and prints how busy the simulator says it was:
-// "at NS BUSY_NS" every 10 ms, and "launches N" at the end. Each argument is one of:
+// "at NS BUSY_NS" every 10 ms, and at the end "launches N LONGEST_NS", with the
+// longest that one took. Each argument is one of:
 //
 //   seconds=N     how long; or steps=N
-//   kernel=US     how long each kernel is; other=US makes every second one differ
-//   way=NAME      plain, ptsz, ex, cooperative, graph, streams or capture
-//   sync=1        waits for each launch
-//   rest=US       then sleeps
+//   kernel=US     how long each kernel is, or a list like 20x127,6000 at one launch shape
+//   seed=N        draws from that list at random
+//   blocks=N      the size of the grid
+//   way=NAME      plain, ptsz, ex, cooperative, graph, streams, chained or capture
+//   sync=N        waits after every Nth launch
+//   rest=US       then sleeps; with no sync, after each launch
+//   copy=MiB      first queues a copy on a side stream, and behind=N kernels after it
+//   side=US       first launches a kernel of this length on a side stream
 //   wake=MS       launches one kernel, and sleeps this long before the rest
 //   stall=MS      is kept from the CPU for this long, a tenth of the time
 //   workers=N     forks, after CUDA has been used
@@ -22,6 +27,7 @@
 
 #include "../driver/clock.h"
 #include "binding.h"
+#include "durations.h"
 #include "stalls.h"
 
 #define CHECK(call)                                  \
@@ -29,7 +35,8 @@
     errx(1, "%s: error %d", #call, result_)
 
 static char **options;
-static void *kernel, *streams[4], *graph;
+static void *kernel, *streams[4], *graph, *event;
+static unsigned blocks;
 static _Atomic int done;
 
 static const char *text(const char *name, const char *otherwise) {
@@ -43,10 +50,16 @@ static uint64_t number(const char *name) {
     return strtoull(text(name, "0"), NULL, 10);
 }
 
+static void sleep_for(uint64_t us) {
+    struct timespec length = as_timespec(1000 * us);
+    nanosleep(&length, NULL);
+}
+
 static void *print_busy_time(void *device) {
     int (*busy_time)(int, uint64_t *, uint64_t *) = find_function("libcuda.so.1", "simBusyTime");
-    for (uint64_t busy, now; !done && busy_time((int)(intptr_t)device, &busy, &now) == 0; usleep(10000))
+    for (uint64_t busy, now; !done && busy_time((int)(intptr_t)device, &busy, &now) == 0; sleep_for(10000))
         printf("%d at %llu %llu\n", getpid(), (unsigned long long)now, (unsigned long long)busy);
+    done = 2;
     return NULL;
 }
 
@@ -65,7 +78,7 @@ static void *function_named(const char *name) {
 }
 
 static void launch_on(void *stream, uint64_t ns) {
-    CHECK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&ns}, NULL));
+    CHECK(cuLaunchKernel(kernel, blocks, 1, 1, 1, 1, 1, 0, stream, (void *[]){&ns}, NULL));
 }
 
 // Other work goes on while the capture is open.
@@ -80,12 +93,21 @@ static void capture_graph(uint64_t ns, int with_other_work) {
     CHECK(cuGraphInstantiateWithFlags(&graph, graph, 0));
 }
 
+// Each kernel waits for the one before, on another stream.
+static void launch_chained(void *stream, uint64_t ns) {
+    CHECK(cuStreamWaitEvent(stream, event, 0));
+    launch_on(stream, ns);
+    CHECK(cuEventRecord(event, stream));
+}
+
 static void launch(const char *way, uint64_t ns, uint64_t count) {
     void *arguments[] = {&ns};
     if (strcmp(way, "plain") == 0)
         launch_on(NULL, ns);
     else if (strcmp(way, "streams") == 0)
         launch_on(streams[count % 4], ns);
+    else if (strcmp(way, "chained") == 0)
+        launch_chained(streams[count % 4], ns);
     else if (strcmp(way, "ptsz") == 0)
         CHECK(cuLaunchKernel_ptsz(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
     else if (strcmp(way, "ex") == 0)
@@ -116,40 +138,69 @@ static void step_ranks(void *collective, uint64_t ns, uint64_t round) {
     }
 }
 
+// The plain way leaves a side stream alone.
+static void synchronize(const char *way) {
+    if (strcmp(way, "plain") == 0) {
+        CHECK(cuStreamSynchronize(NULL));
+    } else {
+        CHECK(cuCtxSynchronize());
+    }
+}
+
+static void fill_side_stream(void) {
+    void *side;
+    CHECK(cuStreamCreate(&side, 0));
+    if (number("side"))
+        launch_on(side, 1000 * number("side"));
+    if (number("copy"))
+        CHECK(cuMemcpyHtoDAsync_v2(0, NULL, number("copy") << 20, side));
+    for (uint64_t i = 0; i < number("behind"); i++)
+        launch_on(side, durations_next());
+}
+
 static void burn(void) {
     const char *way = text("way", "plain");
-    uint64_t lengths[] = {1000 * number("kernel"), 1000 * number(text("other", NULL) ? "other" : "kernel")};
-    uint64_t count = 0, sync = number("sync"), rest = number("rest"), steps = number("steps");
+    uint64_t count = 0, longest = 0, sync = number("sync"), rest = number("rest"), steps = number("steps");
     void *collective = text("collective", NULL) ? function_named(text("collective", NULL)) : NULL;
     for (int i = 0; i < 4; i++)
         CHECK(cuStreamCreate(&streams[i], 0));
-    capture_graph(lengths[0], 0);
+    CHECK(cuEventCreate(&event, 0));
+    capture_graph(1000 * number("kernel"), 0);
     if (number("wake")) {
-        launch_on(NULL, lengths[0]);
-        usleep((useconds_t)(1000 * number("wake")));
+        launch_on(NULL, 1000 * number("kernel"));
+        sleep_for(1000 * number("wake"));
     }
     stalls_begin(1000000 * number("stall"));
     pthread_t printer;
     pthread_create(&printer, NULL, print_busy_time, (void *)(intptr_t)number("rank"));
-    for (uint64_t end = clock_now() + (uint64_t)(1e9 * atof(text("seconds", "1"))); steps ? count < steps : clock_now() < end; count++) {
+    pthread_detach(printer);
+    uint64_t now = clock_now(), end = now + (uint64_t)(1e9 * atof(text("seconds", "1")));
+    fill_side_stream();
+    while (steps ? count < steps : now < end) {
         if (collective)
-            step_ranks(collective, lengths[0], count);
+            step_ranks(collective, durations_next(), count);
         else
-            launch(way, lengths[count % 2], count);
-        if (sync)
-            CHECK(cuCtxSynchronize());
-        if (rest)
-            usleep((useconds_t)rest);
+            launch(way, durations_next(), count);
+        uint64_t taken = clock_now() - now;
+        longest = taken > longest ? taken : longest;
+        count++;
+        if (sync && count % sync == 0)
+            synchronize(way);
+        if (rest && (!sync || count % sync == 0))
+            sleep_for(rest);
+        now = clock_now();
     }
-    done = 1;
-    pthread_join(printer, NULL);
-    printf("%d launches %llu\n", getpid(), (unsigned long long)count);
+    for (done = 1; done == 1;)
+        sleep_for(1000);
+    printf("%d launches %llu %llu\n", getpid(), (unsigned long long)count, (unsigned long long)longest);
 }
 
 int main(int count, char **arguments) {
     (void)count;
     options = arguments + 1;
     setvbuf(stdout, NULL, _IOLBF, 0);
+    durations_read(text("kernel", "0"), number("seed"));
+    blocks = (unsigned)atoi(text("blocks", "1"));
     bind_cuda("procaddress");
     CHECK(cuInit(0));
     use_device((int)number("rank"));
