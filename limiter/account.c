@@ -21,8 +21,8 @@ static unsigned slots_in_use(const struct gpu_state *gpu) {
 }
 
 static void clear_slot(struct slot *slot) {
-    slot->used = slot->intended = slot->short_work = 0;
-    slot->active_until = slot->long_until = slot->owed_until = slot->spare_until = slot->changing_until = 0;
+    slot->used = slot->intended = slot->light_work = 0;
+    slot->active_until = slot->backlogged_until = slot->owed_until = slot->spare_until = slot->changing_until = 0;
 }
 
 static bool claim_word(_Atomic uint64_t *word, uint64_t value) {

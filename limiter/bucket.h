@@ -15,27 +15,34 @@ static inline uint64_t bucket_wall_time(const struct meter *meter, uint64_t work
 
 // Also mends a value from before a reboot.
 static inline uint64_t bucket_bounded(const struct meter *meter, uint64_t paid_until, uint64_t now) {
-    return smaller(larger(paid_until, saturating_subtract(now, bucket_wall_time(meter, MOST_CREDIT))), now + meter->longest_debt);
+    return smaller(larger(paid_until, saturating_subtract(now, bucket_wall_time(meter, MOST_CREDIT))), now + PEEK(meter->longest_debt));
 }
 
-// Charges work unless the share is in debt. Returns the time until it is not.
-static inline uint64_t bucket_take(const struct meter *meter, uint64_t work, uint64_t now) {
+// Charges work unless the share is in debt.
+static inline bool bucket_take(const struct meter *meter, uint64_t work, uint64_t now) {
     _Atomic uint64_t *shared = &meter->budget->lead->gpu->paid_until;
     for (uint64_t seen = PEEK(*shared);;) {
         uint64_t paid_until = bucket_bounded(meter, seen, now);
         uint64_t next = paid_until > now ? paid_until : paid_until + bucket_wall_time(meter, work);
         if (next == seen || atomic_compare_exchange_weak(shared, &seen, next))
-            return saturating_subtract(paid_until, now);
+            return paid_until <= now;
     }
 }
 
-// Replaces an estimate that was charged with what the work took.
-static inline void bucket_correct(const struct meter *meter, uint64_t estimate, uint64_t actual) {
-    meter->budget->lead->gpu->paid_until += bucket_wall_time(meter, actual) - bucket_wall_time(meter, estimate);
+// Charges work as far as there is credit for it.
+static inline void bucket_spend_credit(const struct meter *meter, uint64_t work, uint64_t now) {
+    uint64_t paid_until = bucket_bounded(meter, meter->budget->lead->gpu->paid_until, now);
+    if (paid_until < now)
+        meter->budget->lead->gpu->paid_until = smaller(paid_until + bucket_wall_time(meter, work), now);
+}
+
+// Replaces what was charged in advance with what the work took.
+static inline void bucket_correct(const struct meter *meter, uint64_t advance, uint64_t taken) {
+    meter->budget->lead->gpu->paid_until += bucket_wall_time(meter, taken) - bucket_wall_time(meter, advance);
 }
 
 // The GPU time that the share has saved up, or owes.
 static inline int64_t bucket_credit(const struct meter *meter, uint64_t now) {
-    uint64_t paid_until = bucket_bounded(meter, meter->budget->lead->gpu->paid_until, now);
+    uint64_t paid_until = bucket_bounded(meter, PEEK(meter->budget->lead->gpu->paid_until), now);
     return (int64_t)(now - paid_until) * meter->budget->cores / ALL_CORES;
 }

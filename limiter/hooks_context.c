@@ -128,14 +128,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     return result;
 }
 
-// The limiter's events die with a context, so they are dropped first.
-#define DESTROY(symbol)                                  \
-    monitor_drop_context(context);                       \
-    kernels_forget((struct origin){.context = context}); \
-    struct holder *owned = holder_take_context(context); \
-    CUresult result = REAL(symbol, context);             \
-    holder_settle(owned, result == CUDA_SUCCESS);        \
-    usage_read_all();                                    \
+#define DESTROY(symbol)                                                  \
+    bool paused = monitor_before_context_ends(context);                  \
+    kernels_forget((struct origin){.context = context});                 \
+    struct holder *owned = holder_take_context(context);                 \
+    CUresult result = REAL(symbol, context);                             \
+    monitor_after_context_ends(paused, context, result == CUDA_SUCCESS); \
+    holder_settle(owned, result == CUDA_SUCCESS);                        \
+    usage_read_all();                                                    \
     return result
 
 CUresult cuCtxDestroy(CUcontext context) {
@@ -149,9 +149,11 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
 // A reset ends the primary context. Of releases, only the last does.
 #define END_PRIMARY(symbol, always)                                                                \
     CUcontext context = device >= 0 && device < MAX_DEVICES ? primary_contexts[device] : NULL;     \
-    monitor_drop_context(context);                                                                 \
+    bool paused = monitor_before_context_ends(context);                                            \
     CUresult result = REAL(symbol, device);                                                        \
-    if (result == CUDA_SUCCESS && (always || !primary_is_active(device))) {                        \
+    bool ended = result == CUDA_SUCCESS && (always || !primary_is_active(device));                 \
+    monitor_after_context_ends(paused, context, ended);                                            \
+    if (ended) {                                                                                   \
         kernels_forget((struct origin){.context = context});                                       \
         holder_settle(holder_take_context(context), true);                                         \
         usage_read_all();                                                                          \

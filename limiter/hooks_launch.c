@@ -9,7 +9,7 @@ static uint64_t shape_of(unsigned grid_x, unsigned grid_y, unsigned grid_z, unsi
 }
 
 #define LAUNCH(work, is_kernel, shape, stream, symbol, ...)        \
-    if (!monitor_wants_launches())                                 \
+    if (!monitor_wants_launch())                                   \
         return REAL(symbol, __VA_ARGS__);                          \
     struct launch launch;                                          \
     pacing_before(&launch, work, is_kernel, shape, stream);        \

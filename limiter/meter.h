@@ -3,66 +3,78 @@
 
 #include <pthread.h>
 
-#include "costs.h"
+#include "contention.h"
+#include "launch_timing.h"
 #include "neighbours.h"
 
-// A launch between two events.
-struct bracket {
-    CUevent start, end;
-    // Of the events.
-    CUcontext context;
-    enum { BRACKET_OPEN, BRACKET_CLOSED, BRACKET_VOID } state;
-    struct cost *cost;
-    uint64_t tag, opened_at;
-    // What it was charged, and that with the untimed launches before it.
-    uint64_t estimate, queued;
-    // The untimed launches of the same kernel that it stands for.
-    uint64_t skipped;
-    // Host time that the GPU spent waiting between the events, and that it may have.
-    uint64_t idle, doubt;
-    // The sums for the mean of the meter's weight while it ran.
-    uint64_t weighted, watched;
-    // Paid from the reservation, not from spare time.
-    bool reserved;
-    // The start event had fired when the launch was done.
-    bool was_idle;
-    // No untimed work of another stream can be inside it.
-    bool telling;
+enum pacing_mode {
+    // The share has no cap, and no neighbour that competes with it for time.
+    UNPACED,
+    // Its competitors are idle. Nothing is charged, and only a sample of the
+    // launches is paced, to keep the queue short for when one wakes.
+    SAMPLED,
+    CHARGED,
 };
-
-enum { BRACKETS = 512 };
 
 struct meter {
     struct budget *budget;
-    // The longest that a launch is held for what was used before it.
-    uint64_t longest_debt;
 
-    // The monitor tells launches whether to be paced at all, and to leave spare time.
-    _Atomic bool needed, yields;
-    // Every neighbour gets its cores from the GPU's own turns, however much is queued here.
-    _Atomic bool turns_suffice;
+    // The monitor tells launches these.
+    _Atomic enum pacing_mode mode;
+    // How many launches a sample stands for, and the GPU time that they take.
+    _Atomic uint64_t stride, stride_time;
+    // The most that the share repays, and when any of its processes last had work here.
+    _Atomic uint64_t longest_debt, share_active_at;
+    // This process claims a turn; another share waits for one, or goes first for spare time.
+    _Atomic bool claiming, outranked;
+    // When other shares' turns end, which is never until that is near, and when
+    // the work that they have queued should.
+    _Atomic uint64_t taken_until, quiet_at;
+    // Every share gets its cores from the GPU's own slices, however much is queued here.
+    _Atomic bool slices_suffice;
 
     // Launches tell each other and the monitor.
-    _Atomic uint64_t launched_at, waiting_until, untimed_work, mixed_streams_at, woke_late_at;
-    _Atomic uintptr_t last_stream;
-    _Atomic bool last_was_timed, time_next;
+    _Atomic uint64_t launched_at, waiting_until, woke_late_at;
+    // When the share ran out of credit, or 0 once its next turn has begun.
+    _Atomic uint64_t resting_since;
+    // The most credit that it has had in this turn.
+    _Atomic int64_t turn_credit;
 
-    // Guards the rest. It is never held across a launch.
+    struct estimates estimates;
+    struct launch_timing timing;
+
+    // Guards the rest, and the reader's part of timing. A launch that need not wait never takes it.
     pthread_mutex_t mutex;
-    struct bracket brackets[BRACKETS];
-    uint64_t head, tail, head_since;
-    _Atomic uint64_t queued;
-    uint64_t queued_reserved;
-    // The latest end so far. Work that overlaps it is paid for already.
-    CUevent frontier;
-    CUcontext frontier_context;
-
-    // What the monitor knows of other processes.
+    struct busy_time busy;
+    struct contention contention;
     struct neighbours neighbours;
-    uint64_t listed_at, surveyed_at, contended_at, their_work, their_backlog;
-    unsigned rivals, weight;
-    uint64_t patience;
-    bool whole_slices, insisting;
-
-    struct costs costs;
+    uint64_t listed_at, surveyed_at;
+    // Whether any neighbour competes for time, and the latest moment at which one wanted it.
+    bool competitors;
+    uint64_t competed_at;
+    // When the latest launch ended, and how many have since a moment.
+    uint64_t ended_at, ended, ended_since;
+    // How much longer this process counts as having the slice that it got after a pause.
+    uint64_t own_slice_left;
+    // Since when it has been backlogged, or 0, and all that it was charged while it was not.
+    uint64_t backlogged_since, light_work;
+    // How long it has lately kept the GPU idle in its turns, and whether that is too long.
+    uint64_t idled;
+    bool idled_enough;
 };
+
+// Whether a stream's launches run, or only wait for their process's next slice.
+// Otherwise they wait for a copy or another stream, which may take any time.
+static inline bool stream_runs(const struct meter *meter, const struct stream_queue *queue, uint64_t now) {
+    if (queue->started_at)
+        return true;
+    uint64_t since = meter->timing.any_started || queue->front_at > meter->ended_at ? queue->front_at : meter->ended_at;
+    unsigned rivals = meter->contention.active_until > since ? meter->contention.rivals : 0;
+    // A sample also waits for the untimed launches before it.
+    return now < since + (queue->first->admission.launches > 1 ? 50 * MS : MS + rivals * 4 * MS);
+}
+
+// Streams that wait for each other run in turn, and are all part of the backlog.
+static inline bool stream_moves(const struct meter *meter, const struct stream_queue *queue, uint64_t now) {
+    return stream_runs(meter, queue, now) || now < queue->front_at + 16 * MS;
+}

@@ -4,17 +4,24 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "brackets.h"
+#include "charging.h"
 #include "driver.h"
 #include "process_lock.h"
 #include "report.h"
 #include "sharing.h"
+#include "size.h"
+#include "usage.h"
 
 #define BUSY_TICK MS
 #define QUIET_TICK (5 * MS)
 #define IDLE_TICK (20 * MS)
 
-_Atomic bool monitor_idle;
+// A debt on one of several GPUs is kept short: work on the others may be spinning
+// until this one catches up.
+#define LONGEST_DEBT (10 * SECOND)
+#define LONGEST_DEBT_AMONG_PEERS SECOND
+
+_Atomic unsigned monitor_stride = 1;
 
 // Held while the meters are made, and for each tick.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -26,28 +33,38 @@ static void forget_in_child(void) {
     mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     for (int device = 0; device < MAX_DEVICES; device++)
         meters[device] = NULL;
-    monitor_idle = started = false;
+    started = false;
+    monitor_stride = 1;
 }
 
 RESET_ON_FORK(forget_in_child)
 
+static void bound_debts(uint64_t now) {
+    int in_use = 0;
+    for (int device = 0; device < MAX_DEVICES; device++)
+        in_use += meters[device] && meters[device]->share_active_at + LONGEST_DEBT > now;
+    for (int device = 0; device < MAX_DEVICES; device++)
+        if (meters[device])
+            meters[device]->longest_debt = in_use > 1 ? LONGEST_DEBT_AMONG_PEERS : LONGEST_DEBT;
+}
+
 // Returns the time until the next tick.
 static uint64_t tick(void) {
-    uint64_t now = now_ns(), pause = IDLE_TICK;
-    bool needed = false;
+    uint64_t now = now_ns(), pause = IDLE_TICK, stride = UINT64_MAX;
+    bound_debts(now);
     for (int device = 0; device < MAX_DEVICES; device++) {
         struct meter *meter = meters[device];
         if (!meter)
             continue;
         pthread_mutex_lock(&meter->mutex);
-        brackets_collect(meter, now);
-        bool busy = sharing_update(meter, now);
+        bool busy = sharing_update(meter, now_ns());
         pthread_mutex_unlock(&meter->mutex);
-        needed |= meter->needed;
-        if (meter->needed && pause > BUSY_TICK)
-            pause = busy ? BUSY_TICK : QUIET_TICK;
+        if (meter->mode != UNPACED)
+            pause = smaller(pause, busy ? BUSY_TICK : QUIET_TICK);
+        if (meter->mode == CHARGED || (meter->mode == SAMPLED && busy))
+            stride = smaller(stride, meter->mode == CHARGED ? 1 : meter->stride);
     }
-    monitor_idle = !needed;
+    monitor_stride = stride < UINT64_MAX ? (unsigned)stride : pause < IDLE_TICK;
     return pause;
 }
 
@@ -61,12 +78,19 @@ static void *run(void *unused) {
             return unused;
         }
         pause = tick();
+        usage_watch();
     }
 }
 
-// Registered after the driver's own, so it runs before the driver shuts down.
+// Registered after the driver's own, so it runs before the driver shuts down. The
+// last launches are charged, or a row of short-lived processes would never pay.
 static void stop(void) {
     pthread_mutex_lock(&mutex);
+    if (started && !stopped) {
+        CUstreamCaptureMode mode = capture_relax();
+        tick();
+        capture_restore(mode);
+    }
     stopped = true;
     pthread_mutex_unlock(&mutex);
 }
@@ -88,14 +112,13 @@ static void start_thread(void) {
         report("can't start a thread, so GPU time is shared less exactly");
 }
 
-// A debt on one of several GPUs is kept short: work on the others may be
-// spinning until this one catches up.
-static struct meter *new_meter(struct budget *budget, int devices) {
+static struct meter *new_meter(struct budget *budget) {
     struct meter *meter = calloc(1, sizeof *meter);
     if (meter) {
         meter->budget = budget;
-        meter->longest_debt = devices > 1 ? SECOND : 10 * SECOND;
+        meter->stride = 1;
         meter->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        timing_init(&meter->timing);
     }
     return meter;
 }
@@ -108,7 +131,7 @@ static void start(void) {
         for (CUdevice device = 0; device < devices && device < MAX_DEVICES; device++) {
             struct budget *budget = NULL;
             if (budget_of_device(device, &budget) == CUDA_SUCCESS && budget)
-                any |= (meters[device] = new_meter(budget, devices)) != NULL;
+                any |= (meters[device] = new_meter(budget)) != NULL;
         }
         tick();
         if (any)
@@ -128,16 +151,30 @@ struct meter *monitor_current_meter(void) {
     return meters[device];
 }
 
-void monitor_drop_context(CUcontext context) {
+bool monitor_before_context_ends(CUcontext context) {
     if (!started || !context)
-        return;
+        return false;
     CUstreamCaptureMode mode = capture_relax();
     for (int device = 0; device < MAX_DEVICES; device++) {
         if (meters[device]) {
             pthread_mutex_lock(&meters[device]->mutex);
-            brackets_drop_context(meters[device], context);
+            charging_settle(meters[device]);
+            timing_pause(&meters[device]->timing, context);
             pthread_mutex_unlock(&meters[device]->mutex);
         }
     }
     capture_restore(mode);
+    return true;
+}
+
+void monitor_after_context_ends(bool paused, CUcontext context, bool ended) {
+    for (int device = 0; paused && device < MAX_DEVICES; device++) {
+        if (meters[device]) {
+            pthread_mutex_lock(&meters[device]->mutex);
+            if (ended)
+                charging_settle_context(meters[device], context);
+            timing_resume(&meters[device]->timing);
+            pthread_mutex_unlock(&meters[device]->mutex);
+        }
+    }
 }

@@ -4,18 +4,23 @@
 
 #include "meter.h"
 
-// How long what a process publishes holds, beyond the work that it has queued.
-#define ACTIVITY_SPAN (4 * MS)
+// One launch in this many is paced. It is 0 while no GPU of this process has a
+// cap, or anybody to share time with.
+extern _Atomic unsigned monitor_stride __attribute__((visibility("hidden")));
 
-extern _Atomic bool monitor_idle __attribute__((visibility("hidden")));
-
-// False while no GPU of this process has a cap, or anybody to share time with.
-static inline bool monitor_wants_launches(void) {
-    return !PEEK(monitor_idle);
+static inline bool monitor_wants_launch(void) {
+    static __thread unsigned skipped __attribute__((tls_model("initial-exec")));
+    unsigned stride = PEEK(monitor_stride);
+    if (!stride || ++skipped < stride)
+        return false;
+    skipped = 0;
+    return true;
 }
 
 // The meter of the current context's GPU, or NULL if it has no share.
 struct meter *monitor_current_meter(void);
 
-// Call it before a context may end.
-void monitor_drop_context(CUcontext context);
+// These go round a call that may end a context.
+// The first returns what the second takes as paused.
+bool monitor_before_context_ends(CUcontext context);
+void monitor_after_context_ends(bool paused, CUcontext context, bool ended);

@@ -103,61 +103,6 @@ void neighbours_close(struct neighbours *neighbours) {
         close(neighbours->shares[--neighbours->count].file);
 }
 
-static bool holds(uint64_t until, uint64_t now, uint64_t horizon) {
-    return until > now && until - now <= horizon;
-}
-
-static void add_slot(struct survey *survey, const struct slot *slot, uint64_t now) {
-    survey->active += holds(slot->active_until, now, ACTIVITY_HORIZON);
-    if (slot->active_until <= now + ACTIVITY_HORIZON)
-        survey->active_at = larger(survey->active_at, smaller(slot->active_until, now));
-    survey->running_long += holds(slot->long_until, now, ACTIVITY_HORIZON);
-    survey->changing |= holds(slot->changing_until, now, 2 * CHANGE_HORIZON);
-    survey->short_work += slot->short_work;
-    survey->memory_used += slot->used;
-}
-
-static void add_neighbour(struct survey *survey, const struct neighbour *neighbour, unsigned own_priority, uint64_t now) {
-    enum { AT_ONCE = 32 };
-    struct slot slots[AT_ONCE];
-    char head[offsetof(struct gpu_state, slots)];
-    uint32_t count;
-    uint64_t changes;
-    if (pread(neighbour->file, head, sizeof head, (off_t)neighbour->section) != sizeof head)
-        return;
-    memcpy(&count, head + offsetof(struct gpu_state, slots_in_use), sizeof count);
-    memcpy(&changes, head + offsetof(struct gpu_state, changes), sizeof changes);
-    survey->changes += changes;
-    count = (uint32_t)smaller(count, SLOTS);
-    for (uint32_t first = 0; first < count; first += AT_ONCE) {
-        ssize_t length = pread(neighbour->file, slots, smaller(count - first, AT_ONCE) * sizeof *slots,
-                               (off_t)(neighbour->section + offsetof(struct gpu_state, slots) + first * sizeof *slots));
-        for (ssize_t i = 0; i < length / (ssize_t)sizeof *slots; i++) {
-            add_slot(survey, &slots[i], now);
-            survey->go_first |= (neighbour->cores && holds(slots[i].owed_until, now, ACTIVITY_HORIZON)) ||
-                                (neighbour->priority < own_priority && holds(slots[i].spare_until, now, ACTIVITY_HORIZON));
-        }
-    }
-}
-
-struct survey neighbours_survey(const struct neighbours *neighbours) {
-    const struct budget *budget = neighbours->budget;
-    struct survey survey = {0};
-    uint64_t now = now_ns();
-    for (unsigned i = 0; i < neighbours->count; i++)
-        add_neighbour(&survey, &neighbours->shares[i], budget->lead->share.priority, now);
-    for (const struct account *account = budget->accounts; account < budget->accounts + budget->count; account++) {
-        survey.changes += account->gpu->changes;
-        for (unsigned i = 0, count = (unsigned)smaller(account->gpu->slots_in_use, SLOTS); i < count; i++) {
-            if (&account->gpu->slots[i] == account->own)
-                survey.memory_used += account->own->used;
-            else
-                add_slot(&survey, &account->gpu->slots[i], now);
-        }
-    }
-    return survey;
-}
-
 static void visit_share(const struct neighbour *share, slot_visitor *visit, void *context) {
     enum { AT_ONCE = 32 };
     struct slot slots[AT_ONCE];
@@ -181,4 +126,27 @@ void neighbours_visit(const struct neighbours *neighbours, slot_visitor *visit, 
         for (unsigned i = 0, count = (unsigned)smaller(account->gpu->slots_in_use, SLOTS); i < count; i++)
             if (&account->gpu->slots[i] != account->own)
                 visit(context, NULL, &account->gpu->slots[i]);
+}
+
+static void add_memory(void *context, const struct neighbour *share, const struct slot *slot) {
+    struct memory_survey *survey = context;
+    (void)share;
+    survey->changing |= holds_within(slot->changing_until, now_ns(), 2 * CHANGE_HORIZON);
+    survey->memory_used += slot->used;
+}
+
+struct memory_survey neighbours_survey_memory(const struct neighbours *neighbours) {
+    const struct budget *budget = neighbours->budget;
+    struct memory_survey survey = {0};
+    for (const struct neighbour *share = neighbours->shares; share < neighbours->shares + neighbours->count; share++) {
+        uint64_t changes;
+        if (pread(share->file, &changes, sizeof changes, (off_t)(share->section + offsetof(struct gpu_state, changes))) == sizeof changes)
+            survey.changes += changes;
+    }
+    for (const struct account *account = budget->accounts; account < budget->accounts + budget->count; account++) {
+        survey.changes += account->gpu->changes;
+        survey.memory_used += account->own->used;
+    }
+    neighbours_visit(neighbours, add_memory, &survey);
+    return survey;
 }

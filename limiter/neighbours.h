@@ -17,22 +17,20 @@ struct neighbours {
     } shares[MAX_NEIGHBOURS];
 };
 
-// What all other processes on the GPU, this share's too, are doing.
-struct survey {
-    unsigned active, running_long;
-    // The latest moment at which any had work.
-    uint64_t active_at;
-    uint64_t short_work;
-    // Another share is owed reserved time, or goes first for spare time.
-    bool go_first;
+// The memory of all processes on the GPU, this one's too.
+struct memory_survey {
+    // Another is in a call that takes memory.
     bool changing;
-    // With this process's own.
     uint64_t memory_used, changes;
 };
 
 // How far ahead a slot's times may be. Anything later is garbage.
 #define ACTIVITY_HORIZON (100 * MS)
 #define CHANGE_HORIZON (5 * SECOND)
+
+static inline bool holds_within(uint64_t until, uint64_t now, uint64_t horizon) {
+    return until > now && until - now <= horizon;
+}
 
 // Outside Kubernetes, links a share's state file where its neighbours look.
 void neighbours_announce(const struct share *share, const char *uuid);
@@ -45,4 +43,4 @@ void neighbours_close(struct neighbours *neighbours);
 typedef void slot_visitor(void *context, const struct neighbour *share, const struct slot *slot);
 void neighbours_visit(const struct neighbours *neighbours, slot_visitor *visit, void *context);
 
-struct survey neighbours_survey(const struct neighbours *neighbours);
+struct memory_survey neighbours_survey_memory(const struct neighbours *neighbours);

@@ -18,20 +18,20 @@ static bool read_free(const struct measurement *measurement, uint64_t *bytes) {
     return result == CUDA_SUCCESS;
 }
 
-static struct survey survey_afresh(const struct budget *budget) {
+static struct memory_survey survey_afresh(const struct budget *budget) {
     struct neighbours neighbours;
     neighbours_open(&neighbours, budget);
-    struct survey survey = neighbours_survey(&neighbours);
+    struct memory_survey survey = neighbours_survey_memory(&neighbours);
     neighbours_close(&neighbours);
     survey.changing |= budget->usage.taking > 1 || budget->usage.freeing;
     return survey;
 }
 
 // Until the deadline, this steps back for others that are taking memory.
-static struct survey announce(struct budget *budget, uint64_t deadline) {
+static struct memory_survey announce(struct budget *budget, uint64_t deadline) {
     for (;; sleep_for(200 * US + now_ns() % (2 * MS))) {
         usage_enter(budget, TAKING, 0);
-        struct survey survey = survey_afresh(budget);
+        struct memory_survey survey = survey_afresh(budget);
         if (!survey.changing || now_ns() >= deadline)
             return survey;
         usage_leave(budget, TAKING, 0);
@@ -74,7 +74,7 @@ static bool read_fall(const struct measurement *measurement, uint64_t *fall) {
     *fall = 0;
     if (!measurement->has_free || !read_free(measurement, &free_after))
         return true;
-    struct survey before = measurement->survey, after = survey_afresh(measurement->budget);
+    struct memory_survey before = measurement->survey, after = survey_afresh(measurement->budget);
     int64_t own = (int64_t)(measurement->free - free_after - (after.memory_used - before.memory_used));
     *fall = own > 0 ? (uint64_t)own : 0;
     if (before.changing || after.changing || before.changes != after.changes || own < 0 || *fall > measurement->most)

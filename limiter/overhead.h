@@ -18,7 +18,7 @@ struct measurement {
     bool for_context, has_free, has_listed;
     int saved_errno;
     uint64_t most, started, free, listed;
-    struct survey survey;
+    struct memory_survey survey;
 };
 
 // These go round a call that may load code in the current context. The

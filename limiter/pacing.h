@@ -1,14 +1,14 @@
-// Holds each launch until the share may use the GPU, and charges it.
+// Holds each launch until the share may use the GPU, and has it timed.
 #pragma once
 
 #include "meter.h"
 
 struct launch {
     struct meter *meter;
-    struct bracket *bracket;
+    struct timed_launch *timed;
     CUstream stream;
-    // What the reservation was charged.
-    uint64_t charged;
+    // What the reservation was charged in advance.
+    uint64_t advance;
 };
 
 // work is the function or the graph, and shape tells its launches apart.

@@ -1,116 +1,190 @@
 #include "sharing.h"
 
-#include "brackets.h"
 #include "bucket.h"
-#include "monitor.h"
+#include "charging.h"
+#include "turns.h"
 
 #define LIST_INTERVAL (20 * MS)
-
-// A share that is this far behind its reservation asks the others to make way.
-// It is more than they usually queue on spare time, so one that keeps up seldom asks.
-#define OWED_AFTER (12 * MS)
+#define STALE_SURVEY (3 * MS)
 
 // A launch or an end this recent suggests more work, though none is seen on the GPU.
 #define RECENT (3 * MS)
-#define PATIENCE_PERIOD (200 * MS)
+
+// A process with about two slices of work queued is backlogged.
+#define BACKLOG (4 * MS)
 
 // Short of the horizon, because a reader takes the time before it reads.
 #define LONGEST_SPAN (ACTIVITY_HORIZON / 4 * 3)
 
-static bool has_rival(const struct meter *meter) {
-    const struct budget *budget = meter->budget;
-    for (unsigned i = 0; i < meter->neighbours.count; i++) {
-        const struct neighbour *other = &meter->neighbours.shares[i];
-        if (budget->cores || other->cores || other->priority != budget->lead->share.priority)
-            return true;
+// A sample stands for about this much GPU time.
+#define STRIDE_TIME (2 * MS)
+#define QUIET_AFTER (20 * MS)
+enum { LONGEST_STRIDE = 256 };
+
+// The lowest bit of a slot's owed_until: the share waits for its turn, and doesn't have it yet.
+#define ONLY_WAITING UINT64_C(1)
+
+struct survey {
+    const struct meter *meter;
+    uint64_t now;
+    struct activity others;
+    uint64_t competed_at, share_active_at, quiet_at, taken_until;
+    bool outranked;
+};
+
+static bool competes(const struct budget *budget, const struct neighbour *other) {
+    return budget->cores || other->cores || other->priority != budget->lead->share.priority;
+}
+
+static bool holds(uint64_t until, uint64_t now) {
+    return holds_within(until, now, ACTIVITY_HORIZON);
+}
+
+// The latest moment so far at which something held.
+static uint64_t reached(uint64_t until, uint64_t now) {
+    return until <= now + ACTIVITY_HORIZON ? smaller(until, now) : 0;
+}
+
+static void add_slot(void *context, const struct neighbour *share, const struct slot *slot) {
+    struct survey *survey = context;
+    const struct budget *budget = survey->meter->budget;
+    uint64_t now = survey->now, active_until = slot->active_until;
+    uint64_t active_at = reached(active_until, now);
+    survey->others.active += active_at > survey->meter->surveyed_at;
+    survey->others.backlogged += holds(active_until, now) && holds(slot->backlogged_until, now);
+    survey->others.active_until = larger(survey->others.active_until, holds(active_until, now) ? active_until : active_at);
+    if (holds(active_until, now) && !holds(slot->backlogged_until, now)) {
+        survey->others.light++;
+        survey->others.light_left += saturating_subtract(active_until, now + ACTIVITY_SPAN);
     }
-    return false;
-}
-
-static bool turns_suffice(const struct neighbours *neighbours) {
-    for (unsigned i = 0; i < neighbours->count; i++)
-        if (neighbours->shares[i].cores * (neighbours->count + 1) >= ALL_CORES)
-            return false;
-    return true;
-}
-
-// The time between two events includes other processes' slices. Those with short
-// kernels say how much work they have. The rest is divided among the busy.
-static void weigh(struct meter *meter, const struct survey *survey, struct bracket *running, uint64_t interval) {
-    unsigned with_short = survey->active - (unsigned)smaller(survey->running_long, survey->active);
-    uint64_t added = survey->short_work - meter->their_work;
-    meter->their_work = survey->short_work;
-    meter->their_backlog = survey->active && added < SECOND ? meter->their_backlog + added : 0;
-    if (survey->active)
-        meter->whole_slices = !with_short || meter->their_backlog > SHORT_KERNEL;
-    uint64_t most = interval * with_short / larger(with_short + survey->running_long + (running != NULL), 1);
-    uint64_t theirs = smaller(meter->their_backlog, most);
-    meter->their_backlog -= theirs;
-    meter->weight = (unsigned)(1024 * (interval - theirs) / interval / (1 + survey->running_long));
-    if (running) {
-        running->weighted += meter->weight * interval;
-        running->watched += interval;
+    survey->others.light_work += slot->light_work;
+    if (!share) {
+        survey->share_active_at = larger(survey->share_active_at, active_at);
+        return;
     }
+    if (holds(active_until, now))
+        survey->quiet_at = larger(survey->quiet_at, active_until - ACTIVITY_SPAN);
+    if (competes(budget, share))
+        survey->competed_at = larger(survey->competed_at, larger(active_at, larger(reached(slot->spare_until, now), reached(slot->owed_until, now))));
+    if (share->cores && holds(slot->owed_until, now) && slot->owed_until & ONLY_WAITING)
+        survey->outranked = true;
+    else if (share->cores && holds(slot->owed_until, now))
+        survey->taken_until = larger(survey->taken_until, slot->owed_until);
+    survey->outranked |= share->priority < budget->lead->share.priority && holds(slot->spare_until, now);
 }
 
-// A process that waits for each kernel has none queued when we look, and loses
-// a slice to its neighbours each time. It may ask them to make way all the same,
-// but has the GPU to itself only for its own part of the time.
-static bool insists(struct meter *meter, bool recent, uint64_t interval) {
-    uint64_t full = PATIENCE_PERIOD * meter->budget->cores / ALL_CORES;
-    meter->patience = smaller(meter->patience + interval * meter->budget->cores / ALL_CORES, full);
-    if (meter->insisting && recent && meter->contended_at != meter->surveyed_at)
-        meter->patience = saturating_subtract(meter->patience, interval);
-    meter->insisting = meter->patience >= full / 2 || (meter->insisting && meter->patience > 0);
-    return meter->insisting && recent;
+static void list_neighbours(struct meter *meter, uint64_t now) {
+    struct neighbours *neighbours = &meter->neighbours;
+    neighbours_close(neighbours);
+    neighbours_open(neighbours, meter->budget);
+    meter->listed_at = now;
+    meter->competitors = false;
+    bool slices_suffice = meter->budget->cores * (neighbours->count + 1) < ALL_CORES;
+    for (const struct neighbour *other = neighbours->shares; other < neighbours->shares + neighbours->count; other++) {
+        meter->competitors |= competes(meter->budget, other);
+        slices_suffice &= other->cores * (neighbours->count + 1) < ALL_CORES;
+    }
+    meter->slices_suffice = slices_suffice;
+}
+
+// The work of the streams that run, and don't wait for a copy or each other.
+struct backlog {
+    bool running;
+    // What it should take in all, what is left of that, and of the reserved part.
+    uint64_t expected, left, reserved_left;
+    // When its oldest launch was made.
+    uint64_t oldest;
+};
+
+static uint64_t own_part_of(uint64_t time, const struct division *division) {
+    return time - part_of(time, division->light + division->backlogged, division->time);
+}
+
+static struct backlog measure_backlog(const struct meter *meter, uint64_t now) {
+    struct backlog backlog = {.oldest = now};
+    const struct contention *contention = &meter->contention;
+    uint64_t waiting = 0;
+    for (const struct stream_queue *queue = meter->timing.queues; queue; queue = queue->next) {
+        if (!stream_runs(meter, queue, now)) {
+            waiting += stream_moves(meter, queue, now) ? queue->expected : 0;
+            continue;
+        }
+        uint64_t running = queue->started_at ? saturating_subtract(now, queue->started_at) : 0;
+        uint64_t done = smaller(own_part_of(running, &contention->surveyed), queue->first->admission.expected);
+        backlog.running = true;
+        backlog.expected = larger(backlog.expected, queue->expected);
+        backlog.left = larger(backlog.left, queue->expected - done);
+        backlog.reserved_left = larger(backlog.reserved_left, saturating_subtract(queue->reserved, done));
+        backlog.oldest = smaller(backlog.oldest, queue->first->opened_at);
+    }
+    backlog.left += backlog.running ? waiting : 0;
+    return backlog;
 }
 
 // Queued work runs on while this thread is kept from the CPU, so what it says
 // must last as long. A neighbour would take silence for spare time.
-static uint64_t span(const struct meter *meter, const struct bracket *running) {
-    uint64_t left = running ? meter->queued - smaller(running->weighted / 1024, running->queued) : 0;
-    return smaller(left + ACTIVITY_SPAN, LONGEST_SPAN);
-}
-
-static void publish(struct meter *meter, const struct bracket *running, uint64_t interval, uint64_t now) {
+static void publish(struct meter *meter, uint64_t interval, uint64_t now) {
     const struct budget *budget = meter->budget;
     struct slot *own = budget->lead->own;
-    uint64_t until = now + span(meter, running);
-    bool wants = running || meter->waiting_until > now, launched = meter->launched_at + RECENT > now;
-    bool recent = launched || meter->head_since + RECENT > now;
+    struct backlog backlog = measure_backlog(meter, now);
+    uint64_t until = now + smaller(backlog.left + ACTIVITY_SPAN, LONGEST_SPAN), *backlogged_since = &meter->backlogged_since;
+    uint64_t worked_at = larger(meter->launched_at, meter->ended_at);
+    bool wants = backlog.running || meter->waiting_until > now || worked_at + RECENT > now;
+    if (backlog.left < BACKLOG && backlog.oldest + 2 * BACKLOG > now)
+        *backlogged_since = 0;
+    else if (!*backlogged_since)
+        *backlogged_since = now;
     // It stays in the past, for a neighbour that looks late.
-    own->active_until = running ? until : launched ? meter->launched_at + ACTIVITY_SPAN : smaller(own->active_until, now);
-    own->long_until = running && running->cost->floor >= SHORT_KERNEL ? until : 0;
-    own->spare_until = !budget->capped && (wants || recent) ? until : 0;
-    if (budget->cores) {
-        uint64_t done = running && running->reserved ? smaller(saturating_subtract(now, meter->head_since), running->queued) : 0;
-        bool behind = bucket_credit(meter, now) + (int64_t)(meter->queued_reserved - done) > (int64_t)OWED_AFTER;
-        bool insisting = insists(meter, behind && recent && !wants, interval);
-        bool unsure = running && running->reserved && cost_wants_clean_timing(running->cost);
-        own->owed_until = unsure || (behind && (wants || insisting)) ? until : 0;
-    }
+    own->active_until = backlog.running ? until : worked_at + (meter->mode == SAMPLED ? ACTIVITY_SPAN : 0);
+    own->backlogged_until = *backlogged_since ? until : 0;
+    own->spare_until = !budget->capped && wants ? until : 0;
+    enum turn_claim claim = budget->cores && meter->mode == CHARGED ? turns_claim(meter, wants, interval, now) : NO_CLAIM;
+    // The end of a turn is given exactly, so that the next follows with no gap and no overlap.
+    if (claim == WAITING && !backlog.reserved_left)
+        own->owed_until = until | ONLY_WAITING;
+    else if (wants || own->owed_until > now)
+        own->owed_until = (claim == CLAIMING ? until : now + smaller(backlog.reserved_left, LONGEST_SPAN)) & ~ONLY_WAITING;
+    meter->claiming = claim == CLAIMING;
+    own->light_work = meter->light_work + (*backlogged_since ? 0 : backlog.expected);
+}
+
+static void choose_stride(struct meter *meter, uint64_t now) {
+    uint64_t interval = now - meter->ended_since;
+    if (interval < 8 * STRIDE_TIME && meter->ended < 2 * LONGEST_STRIDE)
+        return;
+    meter->stride = larger(smaller(meter->ended * STRIDE_TIME / (interval + 1), LONGEST_STRIDE), 1);
+    meter->stride_time = meter->stride * interval / larger(meter->ended, 1);
+    meter->ended = 0;
+    meter->ended_since = now;
 }
 
 bool sharing_update(struct meter *meter, uint64_t now) {
-    if (now - meter->listed_at >= LIST_INTERVAL) {
-        neighbours_close(&meter->neighbours);
-        neighbours_open(&meter->neighbours, meter->budget);
-        meter->listed_at = now;
-        meter->needed = meter->budget->capped || has_rival(meter);
-        meter->turns_suffice = turns_suffice(&meter->neighbours);
-    }
-    if (!meter->needed)
+    if (now - meter->listed_at >= LIST_INTERVAL)
+        list_neighbours(meter, now);
+    if (!meter->budget->capped && !meter->competitors) {
+        meter->mode = UNPACED;
+        charging_settle(meter);
         return false;
-    uint64_t interval = larger(smaller(now - meter->surveyed_at, ACTIVITY_HORIZON), 1);
-    struct bracket *running = brackets_oldest(meter);
-    struct survey survey = neighbours_survey(&meter->neighbours);
-    meter->surveyed_at = now;
-    meter->yields = survey.go_first;
-    if (survey.active) {
-        meter->rivals = survey.active;
-        meter->contended_at = now;
     }
-    weigh(meter, &survey, running, interval);
-    publish(meter, running, interval, now);
-    return running || larger(meter->launched_at, meter->waiting_until) + ACTIVITY_HORIZON > now;
+    uint64_t interval = larger(smaller(now - meter->surveyed_at, ACTIVITY_HORIZON), 1);
+    struct survey survey = {.meter = meter, .now = now};
+    neighbours_visit(&meter->neighbours, add_slot, &survey);
+    meter->surveyed_at = now;
+    meter->taken_until = survey.taken_until > now + ACTIVITY_SPAN / 2 ? UINT64_MAX : survey.taken_until;
+    meter->outranked = survey.outranked;
+    meter->quiet_at = survey.quiet_at;
+    meter->competed_at = larger(meter->competed_at, survey.competed_at);
+    meter->mode = meter->budget->capped || meter->competed_at + QUIET_AFTER > now ? CHARGED : SAMPLED;
+    meter->share_active_at = larger(survey.share_active_at, meter->launched_at);
+    charging_update(meter, &survey.others, interval, now);
+    publish(meter, interval, now);
+    choose_stride(meter, now);
+    return meter->timing.queues || larger(meter->launched_at, meter->waiting_until) + ACTIVITY_HORIZON > now;
+}
+
+void sharing_catch_up(struct meter *meter, uint64_t now) {
+    if (meter->mode == CHARGED && now > meter->surveyed_at + STALE_SURVEY)
+        sharing_update(meter, now);
+    else
+        charging_settle(meter);
 }

@@ -4,5 +4,13 @@
 
 #include "meter.h"
 
-// Does one round, under the meter's mutex. Returns whether this process is busy.
+// How long what a process publishes holds, beyond the work that it has queued.
+#define ACTIVITY_SPAN (4 * MS)
+
+// Both need the meter's mutex and a relaxed capture mode.
+
+// Reads the neighbours, charges what has ended, and publishes. Returns whether this process is busy.
 bool sharing_update(struct meter *meter, uint64_t now);
+
+// Charges what has ended. It reads the neighbours only if the monitor is late.
+void sharing_catch_up(struct meter *meter, uint64_t now);

@@ -36,3 +36,12 @@ static inline uint64_t larger(uint64_t a, uint64_t b) {
 static inline uint64_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
+
+static inline uint64_t clamp(uint64_t value, uint64_t least, uint64_t most) {
+    return larger(least, smaller(value, most));
+}
+
+// value * part / whole, which is 0 of nothing.
+static inline uint64_t part_of(uint64_t value, uint64_t part, uint64_t whole) {
+    return whole ? (uint64_t)((unsigned __int128)value * part / whole) : 0;
+}

@@ -21,12 +21,12 @@ enum { SLOTS = 1023, STANDALONE_GPUS = 32 };
 struct slot {
     _Alignas(64) _Atomic uint64_t used;
     _Atomic uint64_t intended;
-    // The GPU time of all its short kernels so far.
-    _Atomic uint64_t short_work;
+    // The GPU time of all its work so far while it was not backlogged.
+    _Atomic uint64_t light_work;
     // Each holds until the time given, so a stopped process falls silent. It
-    // has work on the GPU; runs a long kernel; is owed reserved time; would use
+    // has work on the GPU; is backlogged; is owed reserved time; would use
     // spare time; is in a call that takes memory of unknown size.
-    _Atomic uint64_t active_until, long_until, owed_until, spare_until, changing_until;
+    _Atomic uint64_t active_until, backlogged_until, owed_until, spare_until, changing_until;
 };
 
 struct gpu_state {

@@ -69,6 +69,8 @@ func (m machine) burnWith(tenants []string, variables func(index int) []string) 
 				command.Env = append(command.Env, "CUDA_DEVICE_SM_LIMIT="+value, "GPU_CORE_UTILIZATION_POLICY=force")
 			case "burst":
 				command.Env = append(command.Env, "CUDA_DEVICE_SM_LIMIT="+value)
+			case "CUDA_LAUNCH_BLOCKING":
+				command.Env = append(command.Env, word)
 			case "priority":
 				command.Env = append(command.Env, "CUDA_TASK_PRIORITY="+value)
 			default:

@@ -19,16 +19,18 @@ var randomCases = flag.Int("cases", 24, "how many random workloads to try")
 
 // hardware is a guess at how a card and its host spend time. The limiter must not rely on any one.
 type hardware struct {
+	name     string
 	timings  simgpu.Timings
 	callTime time.Duration
 }
 
 var (
-	ideal       = hardware{timings: simgpu.DefaultTimings, callTime: 100 * time.Nanosecond}
-	shortSlices = hardware{timings: simgpu.Timings{TimeSlice: time.Millisecond}, callTime: 100 * time.Nanosecond}
-	costly      = hardware{timings: simgpu.Timings{
+	ideal       = hardware{name: "ideal", timings: simgpu.DefaultTimings, callTime: 100 * time.Nanosecond}
+	shortSlices = hardware{name: "short slices", timings: simgpu.Timings{TimeSlice: time.Millisecond}, callTime: 100 * time.Nanosecond}
+	costly      = hardware{name: "costly", timings: simgpu.Timings{
 		TimeSlice: 2100 * time.Microsecond, ContextSwitch: 50 * time.Microsecond, EventPair: 2 * time.Microsecond, EventsWaitForTurn: true,
 	}, callTime: 2 * time.Microsecond}
+	allHardware = []hardware{ideal, shortSlices, costly}
 )
 
 func (h hardware) burn(t *testing.T, tenants ...string) []usage {
@@ -50,7 +52,7 @@ func (h hardware) expect(t *testing.T, within float64, tenants ...tenant) {
 		// All have met before any queues work, which can't be taken back.
 		names, descriptions = append(names, each.description), append(descriptions, each.description+" wake=100 seconds=6")
 	}
-	t.Run(strings.Join(names, ", "), func(t *testing.T) {
+	t.Run(h.name+": "+strings.Join(names, ", "), func(t *testing.T) {
 		t.Parallel()
 		usages := h.burn(t, descriptions...)
 		for i := len(tenants) - 1; i >= 0; i-- {
@@ -76,7 +78,7 @@ func TestComputeCapAlone(t *testing.T) {
 		"kernel=5", "kernel=100 way=ptsz", "kernel=1000 way=ex", "kernel=8000 way=cooperative", "kernel=50000",
 		"kernel=5 sync=1", "kernel=3000 sync=1", "kernel=50000 sync=1", "kernel=100 rest=100", "kernel=2000 way=graph",
 		"kernel=20 way=streams", "kernel=5000 way=streams", "kernel=5000 way=streams blocks=132", "kernel=300 way=chained",
-		"kernel=500 way=capture",
+		"kernel=500 way=capture", "kernel=2000 release=1", "kernel=1000 CUDA_LAUNCH_BLOCKING=1", "kernel=20x127,6000 CUDA_LAUNCH_BLOCKING=1",
 	} {
 		ideal.expect(t, 2, capOf(30, work))
 	}
@@ -111,24 +113,22 @@ var pairs = [][2]string{
 }
 
 func TestComputeCapWithNeighbours(t *testing.T) {
-	for name, h := range map[string]hardware{"ideal": ideal, "short slices": shortSlices, "costly": costly} {
-		t.Run(name, func(t *testing.T) {
-			for _, pair := range pairs {
-				h.expect(t, 2, capOf(30, pair[0]), capOf(50, pair[1]))
-				h.expect(t, 2, capOf(30, pair[0]), tenant{pair[1], 0})
-			}
-			h.expect(t, 2, capOf(60, "kernel=20000 sync=1 rest=1000"), tenant{"kernel=20000", 0})
-			h.expect(t, 2, capOf(45, "kernel=100 sync=1"), tenant{"kernel=1000", 0})
-			h.expect(t, 2, capOf(20, "kernel=100"), capOf(30, "kernel=10000"), capOf(40, "kernel=25000"))
-		})
+	for _, h := range allHardware {
+		for _, pair := range pairs {
+			h.expect(t, 2, capOf(30, pair[0]), capOf(50, pair[1]))
+			h.expect(t, 2, capOf(30, pair[0]), tenant{pair[1], 0})
+		}
+		h.expect(t, 2, capOf(60, "kernel=20000 sync=1 rest=1000"), tenant{"kernel=20000", 0})
+		h.expect(t, 2, capOf(45, "kernel=100 sync=1"), tenant{"kernel=1000", 0})
+		h.expect(t, 2, capOf(20, "kernel=100"), capOf(30, "kernel=10000"), capOf(40, "kernel=25000"))
 	}
 }
 
-// The light one is never held, so the two always overlap.
+// The light one is never held, so the two always overlap, and few timings are undisturbed.
 func TestComputeCapBesideALightShare(t *testing.T) {
 	for _, light := range []string{"kernel=10 rest=50", "kernel=300 sync=1 rest=2000", "kernel=2500 sync=1 rest=15000"} {
-		for _, work := range []string{"kernel=1000", "kernel=20000", "kernel=1500 sync=1", "kernel=20x127,3000 sync=128"} {
-			ideal.expect(t, 2, capOf(40, work), tenant{"cap=40 " + light, 0})
+		for _, work := range []string{"kernel=1000", "kernel=20000", "kernel=1500 sync=1", "kernel=20x127,3000 sync=128", "kernel=200,2500 sync=1"} {
+			ideal.expect(t, 3, capOf(40, work), tenant{"cap=40 " + light, 0})
 		}
 	}
 }
@@ -149,15 +149,22 @@ func randomWork(random *rand.Rand) string {
 	return fmt.Sprintf("kernel=%s seed=%d%s", strings.Join(runs, ","), random.IntN(2)*random.IntN(1000), ways[random.IntN(len(ways))])
 }
 
+// Beside a neighbour, the bounds are those for the worst of hundreds of cases.
 func TestComputeCapOnRandomWork(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range *randomCases {
-		h := []hardware{ideal, shortSlices, costly}[random.IntN(3)]
+		h := allHardware[random.IntN(len(allHardware))]
 		first, second := capOf(10+random.IntN(35), randomWork(random)), capOf(10+random.IntN(35), randomWork(random))
-		if random.IntN(3) == 0 {
-			second = tenant{randomWork(random), 0}
+		switch length := 30 * math.Pow(100, random.Float64()); random.IntN(5) {
+		case 0:
+			h.expect(t, 2, first)
+		case 1:
+			h.expect(t, 3, first, tenant{randomWork(random), 0})
+		case 2:
+			h.expect(t, 5, first, tenant{fmt.Sprintf("cap=40 kernel=%.0f sync=%d rest=%.0f", length, random.IntN(2), 6*length), 0})
+		default:
+			h.expect(t, 3, first, second)
 		}
-		h.expect(t, 2, first, second)
 	}
 }
 

@@ -1,6 +1,7 @@
 // The simulator's time, in nanoseconds.
 #pragma once
 
+#include <sched.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -20,4 +21,14 @@ __attribute__((weak, visibility("default"))) void virtual_clock_spend_call(void)
 static inline void virtual_clock_driver_call(void) {
     if (virtual_clock_spend_call)
         virtual_clock_spend_call();
+}
+
+// For a thread that polls, and has at least this long to go.
+__attribute__((weak, visibility("default"))) void virtual_clock_poll(uint64_t ns);
+
+static inline void clock_poll(uint64_t ns) {
+    if (virtual_clock_poll)
+        virtual_clock_poll(ns);
+    else
+        sched_yield();
 }

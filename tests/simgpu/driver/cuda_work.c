@@ -34,6 +34,7 @@ static __thread struct stream thread_stream;
 static __thread int capture_mode = MODE_GLOBAL;
 static _Atomic int captures;
 static _Atomic bool capture_broken;
+static bool launches_block;
 
 // Real CUDA can't be used in a child that was forked after cuInit. Here it can.
 static void forget_in_child(void) {
@@ -42,6 +43,11 @@ static void forget_in_child(void) {
 
 __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+__attribute__((constructor)) static void read_environment(void) {
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    launches_block = blocking && strcmp(blocking, "1") == 0;
 }
 
 static struct stream *stream_of(void *handle) {
@@ -187,6 +193,8 @@ static int submit(struct stream *stream, struct operation operation) {
     } else if (operation.duration || operation.peer || operation.kind == OPERATION_WAIT) {
         virtual_clock_driver_call();
         engine_submit(gpu, &stream->last[gpu->minor], operation);
+        if (launches_block)
+            engine_wait(gpu, &stream->last[gpu->minor]);
     }
     return CUDA_SUCCESS;
 }

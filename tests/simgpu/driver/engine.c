@@ -207,7 +207,7 @@ void engine_wait(const struct sim_gpu *gpu, const struct ticket *awaited) {
         else if (waited > SPIN_TIME + 50 * left)
             pause_for(1);
         else
-            sched_yield();
+            clock_poll(left);
     }
     unlock(all);
 }

@@ -99,24 +99,23 @@ static void end_finished(struct engines *all, int minor) {
 // Runs until the next change, for at most length.
 static void step(struct engines *all, int minor, uint64_t length) {
     struct engine *gpu = &all->gpu[minor];
-    int running[CHANNELS], count = list_running(all, minor, running);
+    int running[CHANNELS], count = list_running(all, minor, running), advancing = 0;
     bool computing = false;
     if (gpu->slice_left)
         length = least(length, gpu->switch_left ? gpu->switch_left : gpu->slice_left);
     for (int i = 0; i < count; i++) {
         const struct operation *operation = front(all, running[i]);
         computing |= is_kernel(operation);
-        if (!awaits_peers(all, operation))
-            length = least(length, operation->duration - all->channel[running[i]].progress);
-    }
-    gpu->time += length;
-    for (int i = 0; i < count; i++) {
-        struct channel *channel = &all->channel[running[i]];
-        const struct operation *operation = front(all, running[i]);
         if (awaits_peers(all, operation))
             continue;
+        length = least(length, operation->duration - all->channel[running[i]].progress);
+        running[advancing++] = running[i];
+    }
+    gpu->time += length;
+    for (int i = 0; i < advancing; i++) {
+        struct channel *channel = &all->channel[running[i]];
         channel->left -= length;
-        if ((channel->progress += length) == operation->duration)
+        if ((channel->progress += length) == front(all, running[i])->duration)
             end_front(all, running[i], gpu->time);
     }
     if (computing)

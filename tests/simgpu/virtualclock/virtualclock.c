@@ -122,6 +122,10 @@ EXPORT void virtual_clock_spend_call(void) {
     spend(call_time);
 }
 
+EXPORT void virtual_clock_poll(uint64_t ns) {
+    rest(ns + YIELD_TIME);
+}
+
 // Before the process has joined, and after it has left, time stands still.
 EXPORT int clock_gettime(clockid_t clock, struct timespec *time) {
     (void)clock;

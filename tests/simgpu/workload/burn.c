@@ -9,6 +9,7 @@
 //   way=NAME      plain, ptsz, ex, cooperative, graph, streams, chained or capture
 //   sync=N        waits after every Nth launch
 //   rest=US       then sleeps; with no sync, after each launch
+//   release=1     retains and releases the primary context after each launch
 //   copy=MiB      first queues a copy on a side stream, and behind=N kernels after it
 //   side=US       first launches a kernel of this length on a side stream
 //   wake=MS       launches one kernel, and sleeps this long before the rest
@@ -147,6 +148,12 @@ static void synchronize(const char *way) {
     }
 }
 
+static void retain_and_release(void) {
+    CUcontext context;
+    CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+    CHECK(cuDevicePrimaryCtxRelease_v2(0));
+}
+
 static void fill_side_stream(void) {
     void *side;
     CHECK(cuStreamCreate(&side, 0));
@@ -160,7 +167,7 @@ static void fill_side_stream(void) {
 
 static void burn(void) {
     const char *way = text("way", "plain");
-    uint64_t count = 0, longest = 0, sync = number("sync"), rest = number("rest"), steps = number("steps");
+    uint64_t count = 0, longest = 0, sync = number("sync"), rest = number("rest"), steps = number("steps"), release = number("release");
     void *collective = text("collective", NULL) ? function_named(text("collective", NULL)) : NULL;
     for (int i = 0; i < 4; i++)
         CHECK(cuStreamCreate(&streams[i], 0));
@@ -184,6 +191,8 @@ static void burn(void) {
         uint64_t taken = clock_now() - now;
         longest = taken > longest ? taken : longest;
         count++;
+        if (release)
+            retain_and_release();
         if (sync && count % sync == 0)
             synchronize(way);
         if (rest && (!sync || count % sync == 0))
