@@ -29,11 +29,11 @@ static inline bool bucket_take(const struct meter *meter, uint64_t work, uint64_
     }
 }
 
-// Charges work as far as there is credit for it.
+// Charges work on lent time, as far as a small debt. A lender that wakes then has the first turn.
 static inline void bucket_spend_credit(const struct meter *meter, uint64_t work, uint64_t now) {
-    uint64_t paid_until = bucket_bounded(meter, meter->budget->lead->gpu->paid_until, now);
-    if (paid_until < now)
-        meter->budget->lead->gpu->paid_until = smaller(paid_until + bucket_wall_time(meter, work), now);
+    uint64_t paid_until = bucket_bounded(meter, meter->budget->lead->gpu->paid_until, now), most = now + bucket_wall_time(meter, MOST_CREDIT / 3);
+    if (paid_until < most)
+        meter->budget->lead->gpu->paid_until = smaller(paid_until + bucket_wall_time(meter, work), most);
 }
 
 // Replaces what was charged in advance with what the work took.

@@ -213,12 +213,12 @@ static void leave_out_overheads(const struct launch_timing *timing, const struct
 // Returns false while the first launch of a queue has not ended.
 static bool read_first(struct launch_timing *timing, struct stream_queue *queue, uint64_t now, struct reading *reading) {
     struct timed_launch *launch = queue->first;
-    CUresult result = REAL(cuEventQuery, launch->end);
+    int64_t length;
+    CUresult result = elapsed_between(launch->start, launch->end, &length);
     if (result == CUDA_ERROR_NOT_READY)
         return false;
-    int64_t length;
     *reading = (struct reading){.admission = launch->admission, .opened_at = launch->opened_at};
-    if (result != CUDA_SUCCESS || elapsed_between(launch->start, launch->end, &length) != CUDA_SUCCESS || length < 0) {
+    if (result != CUDA_SUCCESS || length < 0) {
         report_untimed();
         reading->span = (struct span){saturating_subtract(now, launch->admission.expected), now};
         return true;

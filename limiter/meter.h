@@ -45,6 +45,8 @@ struct meter {
 
     // Guards the rest, and the reader's part of timing. A launch that need not wait never takes it.
     pthread_mutex_t mutex;
+    // The monitor has it, or is about to.
+    _Atomic bool updating;
     struct busy_time busy;
     struct contention contention;
     struct neighbours neighbours;

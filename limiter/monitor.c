@@ -56,9 +56,11 @@ static uint64_t tick(void) {
         struct meter *meter = meters[device];
         if (!meter)
             continue;
+        meter->updating = true;
         pthread_mutex_lock(&meter->mutex);
         bool busy = sharing_update(meter, now_ns());
         pthread_mutex_unlock(&meter->mutex);
+        meter->updating = false;
         if (meter->mode != UNPACED)
             pause = smaller(pause, busy ? BUSY_TICK : QUIET_TICK);
         if (meter->mode == CHARGED || (meter->mode == SAMPLED && busy))

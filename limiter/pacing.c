@@ -60,8 +60,10 @@ static uint64_t queue_delay(const struct request *request) {
     struct meter *meter = request->meter;
     if (PEEK(meter->timing.load) < FULL_QUEUE)
         return 0;
-    if (pthread_mutex_trylock(&meter->mutex) != 0)
+    // The monitor is making room already, and to wait for its lock would be a system call.
+    if (PEEK(meter->updating))
         return larger((request->now - request->since) / 4, 1);
+    pthread_mutex_lock(&meter->mutex);
     int saved_errno = errno;
     CUstreamCaptureMode mode = capture_relax();
     sharing_catch_up(meter, request->now);

@@ -1,4 +1,4 @@
-.PHONY: bench-packing bench-scale
+.PHONY: bench-limiter bench-packing bench-scale
 
 # TRACES is the folder of Alibaba's cluster-trace-gpu-v2023.
 bench-packing:
@@ -6,3 +6,7 @@ bench-packing:
 
 bench-scale:
 	go run ./tests/bench/scale $(FLAGS)
+
+# OTHERS names more libraries to measure beside libkerf.so.
+bench-limiter: c-parts bin/simgpu/cuda-bench
+	go run ./tests/bench/limiter bin/libkerf.so $(OTHERS)

@@ -213,6 +213,16 @@ func TestComputeATenantBelowItsCapIsNotSlowed(t *testing.T) {
 	}
 }
 
+func TestComputeATenantBelowItsCapNeverWaitsForANeighbour(t *testing.T) {
+	const work = " kernel=10 rest=200 wake=100 seconds=3"
+	for _, neighbour := range []string{"kernel=1000", "cap=60 kernel=20000", "burst=70 priority=0 kernel=100 sync=1"} {
+		usages := ideal.burn(t, "cap=30"+work, "rank=1"+work, neighbour+" wake=200 seconds=3")
+		if usages[0].launches < usages[1].launches*98/100 || usages[0].longest > time.Millisecond {
+			t.Errorf("beside %s: %d launches and one of %s, but %d alone", neighbour, usages[0].launches, usages[0].longest, usages[1].launches)
+		}
+	}
+}
+
 // A copy of 8Gi takes 330 ms. The side stream's kernel is charged, but fits the cap.
 func TestComputeOneStreamNeverHoldsUpAnother(t *testing.T) {
 	for _, side := range []string{"copy=8192 behind=1", "copy=8192 behind=40", "side=25000"} {
