@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [large, netgo, osusergo]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nilerr, nolintlint, revive, unconvert, unparam]

@@ -64,8 +64,8 @@ lint: $(LINTER) $(PYTHON_TOOLS) c-parts bin/simgpu/cuda-bench
 	go vet ./...
 	CGO_ENABLED=0 GOOS=windows $(GO_BUILD) -o /dev/null ./cmd/kubectl-kerf
 	$(LINTER) run
-	$(PYTHON_TOOLS)/bin/ruff check --no-cache --line-length 120 --select E,F,B,I,UP tests/gpu
-	$(PYTHON_TOOLS)/bin/mypy --strict --ignore-missing-imports --cache-dir $(KERF_CACHE)/mypy tests/gpu
+	$(PYTHON_TOOLS)/bin/ruff check --no-cache --line-length 120 --select E,F,B,I,UP tests/gpu tests/clients
+	$(PYTHON_TOOLS)/bin/mypy --strict --ignore-missing-imports --cache-dir $(KERF_CACHE)/mypy tests/gpu tests/clients/python
 	helm=$$($(TOOLS) clients)/helm && $$helm lint --strict --kube-version 1.34.0 deployments/helm/kerf && \
 		$$helm lint --strict --kube-version 1.34.0 --set controller.enabled=false deployments/helm/kerf
 

@@ -52,8 +52,9 @@ static uint64_t stream_delay(const struct meter *meter, const struct stream_queu
     uint64_t load = queue->load - first->load * done / (first->expected + 1), room = FULL_QUEUE / running_streams;
     if (load < room || running > smaller(first->expected + LONGEST_WAIT, PEEK(meter->longest_debt)))
         return 0;
-    // Until about half has drained.
-    return smaller(larger((queue->expected - done) / load * (load - room / 2) / 2, (now - queue->front_at) / 16) + 1, 2 * MS);
+    // A part of the time that the queue should last, and longer the more it is overdue.
+    uint64_t draining = part_of(queue->expected - done, load - room / 2, 2 * load);
+    return clamp(larger(draining, saturating_subtract(now, queue->front_at) / 16), 1, 2 * MS);
 }
 
 static uint64_t queue_delay(const struct request *request) {
@@ -143,7 +144,7 @@ void pacing_before(struct launch *launch, void *work, bool is_kernel, uint64_t s
     uint64_t tag = estimate_tag(work, shape), now = now_ns();
     struct request request = {
         .meter = meter, .stream = stream, .since = now, .now = now,
-        .admission = {.estimate = estimate_of(&meter->estimates, tag), .tag = tag, .launches = PEEK(monitor_stride)},
+        .admission = {.estimate = estimate_of(&meter->estimates, tag), .tag = tag, .launches = PEEK(monitor_stride) ?: 1},
     };
     for (uint64_t delay; (delay = try_admit(&request));)
         wait_for(&request, smaller(delay, LONGEST_SLEEP));

@@ -45,32 +45,40 @@ static uint64_t reached(uint64_t until, uint64_t now) {
     return until <= now + ACTIVITY_HORIZON ? smaller(until, now) : 0;
 }
 
-static void add_slot(void *context, const struct neighbour *share, const struct slot *slot) {
-    struct survey *survey = context;
+static void add_activity(struct activity *others, const struct slot *slot, uint64_t surveyed_at, uint64_t now) {
+    uint64_t active_until = slot->active_until;
+    bool working = holds(active_until, now), backlogged = working && holds(slot->backlogged_until, now);
+    others->active += reached(active_until, now) > surveyed_at;
+    others->active_until = larger(others->active_until, working ? active_until : reached(active_until, now));
+    others->backlogged += backlogged;
+    others->light_work += slot->light_work;
+    if (working && !backlogged) {
+        others->light++;
+        others->light_left += saturating_subtract(active_until, now + ACTIVITY_SPAN);
+    }
+}
+
+static void add_demands(struct survey *survey, const struct neighbour *share, const struct slot *slot) {
     const struct budget *budget = survey->meter->budget;
-    uint64_t now = survey->now, active_until = slot->active_until;
-    uint64_t active_at = reached(active_until, now);
-    survey->others.active += active_at > survey->meter->surveyed_at;
-    survey->others.backlogged += holds(active_until, now) && holds(slot->backlogged_until, now);
-    survey->others.active_until = larger(survey->others.active_until, holds(active_until, now) ? active_until : active_at);
-    if (holds(active_until, now) && !holds(slot->backlogged_until, now)) {
-        survey->others.light++;
-        survey->others.light_left += saturating_subtract(active_until, now + ACTIVITY_SPAN);
-    }
-    survey->others.light_work += slot->light_work;
-    if (!share) {
-        survey->share_active_at = larger(survey->share_active_at, active_at);
-        return;
-    }
+    uint64_t now = survey->now, active_until = slot->active_until, owed_until = slot->owed_until, spare_until = slot->spare_until;
     if (holds(active_until, now))
         survey->quiet_at = larger(survey->quiet_at, active_until - ACTIVITY_SPAN);
+    uint64_t wanted_at = larger(reached(active_until, now), larger(reached(spare_until, now), reached(owed_until, now)));
     if (competes(budget, share))
-        survey->competed_at = larger(survey->competed_at, larger(active_at, larger(reached(slot->spare_until, now), reached(slot->owed_until, now))));
-    if (share->cores && holds(slot->owed_until, now) && slot->owed_until & ONLY_WAITING)
-        survey->outranked = true;
-    else if (share->cores && holds(slot->owed_until, now))
-        survey->taken_until = larger(survey->taken_until, slot->owed_until);
-    survey->outranked |= share->priority < budget->lead->share.priority && holds(slot->spare_until, now);
+        survey->competed_at = larger(survey->competed_at, wanted_at);
+    bool owed = share->cores && holds(owed_until, now), waits = owed && owed_until & ONLY_WAITING;
+    if (owed && !waits)
+        survey->taken_until = larger(survey->taken_until, owed_until);
+    survey->outranked |= waits || (share->priority < budget->lead->share.priority && holds(spare_until, now));
+}
+
+static void add_slot(void *context, const struct neighbour *share, const struct slot *slot) {
+    struct survey *survey = context;
+    add_activity(&survey->others, slot, survey->meter->surveyed_at, survey->now);
+    if (share)
+        add_demands(survey, share, slot);
+    else
+        survey->share_active_at = larger(survey->share_active_at, reached(slot->active_until, survey->now));
 }
 
 static void list_neighbours(struct meter *meter, uint64_t now) {
@@ -127,16 +135,16 @@ static void publish(struct meter *meter, uint64_t interval, uint64_t now) {
     const struct budget *budget = meter->budget;
     struct slot *own = budget->lead->own;
     struct backlog backlog = measure_backlog(meter, now);
-    uint64_t until = now + smaller(backlog.left + ACTIVITY_SPAN, LONGEST_SPAN), *backlogged_since = &meter->backlogged_since;
+    uint64_t until = now + smaller(backlog.left + ACTIVITY_SPAN, LONGEST_SPAN);
     uint64_t worked_at = larger(meter->launched_at, meter->ended_at);
     bool wants = backlog.running || meter->waiting_until > now || worked_at + RECENT > now;
     if (backlog.left < BACKLOG && backlog.oldest + 2 * BACKLOG > now)
-        *backlogged_since = 0;
-    else if (!*backlogged_since)
-        *backlogged_since = now;
+        meter->backlogged_since = 0;
+    else if (!meter->backlogged_since)
+        meter->backlogged_since = now;
     // It stays in the past, for a neighbour that looks late.
     own->active_until = backlog.running ? until : worked_at + (meter->mode == SAMPLED ? ACTIVITY_SPAN : 0);
-    own->backlogged_until = *backlogged_since ? until : 0;
+    own->backlogged_until = meter->backlogged_since ? until : 0;
     own->spare_until = !budget->capped && wants ? until : 0;
     enum turn_claim claim = budget->cores && meter->mode == CHARGED ? turns_claim(meter, wants, interval, now) : NO_CLAIM;
     // The end of a turn is given exactly, so that the next follows with no gap and no overlap.
@@ -145,7 +153,7 @@ static void publish(struct meter *meter, uint64_t interval, uint64_t now) {
     else if (wants || own->owed_until > now)
         own->owed_until = (claim == CLAIMING ? until : now + smaller(backlog.reserved_left, LONGEST_SPAN)) & ~ONLY_WAITING;
     meter->claiming = claim == CLAIMING;
-    own->light_work = meter->light_work + (*backlogged_since ? 0 : backlog.expected);
+    own->light_work = meter->light_work + (meter->backlogged_since ? 0 : backlog.expected);
 }
 
 static void choose_stride(struct meter *meter, uint64_t now) {
@@ -163,6 +171,9 @@ bool sharing_update(struct meter *meter, uint64_t now) {
         list_neighbours(meter, now);
     if (!meter->budget->capped && !meter->competitors) {
         meter->mode = UNPACED;
+        // A launch may be waiting for a neighbour that has gone.
+        meter->claiming = meter->outranked = false;
+        meter->taken_until = meter->quiet_at = 0;
         charging_settle(meter);
         return false;
     }

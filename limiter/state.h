@@ -1,4 +1,4 @@
-// The layout of a share's state file, as docs/limiter.md describes it.
+// The layout of a share's state file, as docs/limiter-internals.md describes it.
 // internal/tenant creates it too.
 #pragma once
 

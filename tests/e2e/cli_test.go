@@ -137,18 +137,15 @@ func TestCLIDoctorProbesTheNodeAndFindsAClash(t *testing.T) {
 	u := newContainerScene(t).withPlugin()
 	u.prints("kerf doctor", "ok gates DRAConsumableCapacity is on in the API server", "ok gates a100: DRAConsumableCapacity is on in the kubelet",
 		"ok kerf kerf-controller is ready", "ok driver a100: NVIDIA driver 580.95.5", "has CDI on by default", "has no nvidia handler")
-	// The probes ask for the runtime's seccomp profile.
-	if version, _ := u.Run("", "runc", "--version"); strings.Contains(version, "libseccomp") {
-		u.kubectl("label", "namespace", u.Name, "pod-security.kubernetes.io/enforce=restricted")
-		var report doctor.Report
-		u.decode("kerf doctor --probe -o json", &report)
-		for _, want := range []string{"cdi ok a pod with a claim sees its GPU", "isolation ok a pod with no claim sees no GPU"} {
-			if !strings.Contains(fmt.Sprint(report), want) {
-				t.Errorf("%v lacks %q", report, want)
-			}
+	u.kubectl("label", "namespace", u.Name, "pod-security.kubernetes.io/enforce=restricted")
+	var report doctor.Report
+	u.decode("kerf doctor --probe -o json", &report)
+	for _, want := range []string{"cdi ok a pod with a claim sees its GPU", "isolation ok a pod with no claim sees no GPU"} {
+		if !strings.Contains(fmt.Sprint(report), want) {
+			t.Errorf("%v lacks %q", report, want)
 		}
-		u.prints("get pods,resourceclaims", "No resources found")
 	}
+	u.prints("get pods,resourceclaims", "No resources found")
 
 	u.applyForNow(`{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: clash},
   spec: {driver: gpu.nvidia.com, nodeName: a100, pool: {name: a100, generation: 1, resourceSliceCount: 1}, devices: [{name: gpu-0}]}}`)

@@ -78,6 +78,7 @@ func TestComputeCapAlone(t *testing.T) {
 		"kernel=5", "kernel=100 way=ptsz", "kernel=1000 way=ex", "kernel=8000 way=cooperative", "kernel=50000",
 		"kernel=5 sync=1", "kernel=3000 sync=1", "kernel=50000 sync=1", "kernel=100 rest=100", "kernel=2000 way=graph",
 		"kernel=20 way=streams", "kernel=5000 way=streams", "kernel=5000 way=streams blocks=132", "kernel=300 way=chained",
+		"kernel=20x127,6000 shapes=100000", "kernel=30000 shapes=100000", "kernel=100,3000 shapes=301",
 		"kernel=500 way=capture", "kernel=2000 release=1", "kernel=1000 CUDA_LAUNCH_BLOCKING=1", "kernel=20x127,6000 CUDA_LAUNCH_BLOCKING=1",
 	} {
 		ideal.expect(t, 2, capOf(30, work))
@@ -220,6 +221,13 @@ func TestComputeATenantBelowItsCapNeverWaitsForANeighbour(t *testing.T) {
 		if usages[0].launches < usages[1].launches*98/100 || usages[0].longest > time.Millisecond {
 			t.Errorf("beside %s: %d launches and one of %s, but %d alone", neighbour, usages[0].launches, usages[0].longest, usages[1].launches)
 		}
+	}
+}
+
+func TestComputeALaunchStopsWaitingWhenTheNeighbourEnds(t *testing.T) {
+	usages := ideal.burn(t, "kernel=1000 wake=100 seconds=2", "burst=100 kernel=1000 wake=200 seconds=0.3")
+	if held := usages[0].longest; held < 250*time.Millisecond || held > 450*time.Millisecond {
+		t.Errorf("a launch was held for %s by a neighbour that ran for 300 ms", held)
 	}
 }
 

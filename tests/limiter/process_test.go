@@ -113,7 +113,7 @@ func (m machine) environment() []string {
 	return []string{
 		"LD_LIBRARY_PATH=" + simgpu.LibraryFolder(m.root), "LD_PRELOAD=" + m.built("libkerf.so"),
 		"CUDA_DEVICE_MEMORY_SHARED_CACHE=" + m.statePath(),
-		"ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0", "TSAN_OPTIONS=halt_on_error=1:die_after_fork=0",
+		"ASAN_OPTIONS=detect_leaks=0", "TSAN_OPTIONS=halt_on_error=1:die_after_fork=0",
 	}
 }
 

@@ -3,7 +3,7 @@
 # The version that internal/fleet gives its machines.
 SIM_VERSION := 580.95.05
 SIM_DRIVER  := tests/simgpu/driver
-SIM_COMMON  := $(SIM_DRIVER)/machine.c $(SIM_DRIVER)/memory.c $(SIM_DRIVER)/shared.c $(wildcard $(SIM_DRIVER)/*.h)
+SIM_COMMON  := $(addprefix $(SIM_DRIVER)/,cgroup.c machine.c memory.c shared.c) $(wildcard $(SIM_DRIVER)/*.h)
 SIM_CUDA    := $(C_BIN)/simgpu/libcuda.so.$(SIM_VERSION)
 SIM_NVML    := $(C_BIN)/simgpu/libnvidia-ml.so.$(SIM_VERSION)
 SIM_MPS     := $(C_BIN)/simgpu/nvidia-cuda-mps-control

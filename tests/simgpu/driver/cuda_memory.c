@@ -189,8 +189,9 @@ int cuMemGetInfo_v2(size_t *available, size_t *total) {
     const struct sim_gpu *gpu;
     TRY(gpu_of_current_context(&gpu));
     TRY(unsafe_during_capture());
-    *total = gpu->usable;
-    *available = gpu->usable - sim_memory_used(gpu);
+    struct sim_memory_view view = sim_memory_view(gpu);
+    *total = view.usable;
+    *available = view.free;
     return CUDA_SUCCESS;
 }
 

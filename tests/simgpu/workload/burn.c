@@ -5,7 +5,7 @@
 //   seconds=N     how long; or steps=N
 //   kernel=US     how long each kernel is, or a list like 20x127,6000 at one launch shape
 //   seed=N        draws from that list at random
-//   blocks=N      the size of the grid
+//   blocks=N      the size of the grid; with shapes=N it takes that many sizes in turn
 //   way=NAME      plain, ptsz, ex, cooperative, graph, streams, chained or capture
 //   sync=N        waits after every Nth launch
 //   rest=US       then sleeps; with no sync, after each launch
@@ -37,7 +37,7 @@
 
 static char **options;
 static void *kernel, *streams[4], *graph, *event;
-static unsigned blocks;
+static unsigned blocks, shapes, launched;
 static _Atomic int done;
 
 static const char *text(const char *name, const char *otherwise) {
@@ -79,7 +79,7 @@ static void *function_named(const char *name) {
 }
 
 static void launch_on(void *stream, uint64_t ns) {
-    CHECK(cuLaunchKernel(kernel, blocks, 1, 1, 1, 1, 1, 0, stream, (void *[]){&ns}, NULL));
+    CHECK(cuLaunchKernel(kernel, blocks + launched++ % shapes, 1, 1, 1, 1, 1, 0, stream, (void *[]){&ns}, NULL));
 }
 
 // Other work goes on while the capture is open.
@@ -210,6 +210,7 @@ int main(int count, char **arguments) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     durations_read(text("kernel", "0"), number("seed"));
     blocks = (unsigned)atoi(text("blocks", "1"));
+    shapes = (unsigned)atoi(text("shapes", "1"));
     bind_cuda("procaddress");
     CHECK(cuInit(0));
     use_device((int)number("rank"));
