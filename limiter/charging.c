@@ -51,11 +51,11 @@ static void settle(void *context, const struct reading *reading) {
         meter->own_slice_left = OWN_SLICE;
     uint64_t own = own_part(meter, reading, time, after_pause);
     meter->own_slice_left = saturating_subtract(meter->own_slice_left, own);
-    estimate_learn(admission->estimate, admission->tag, own, span.end);
 
     uint64_t charge = part_of(own, busy_time_add(&meter->busy, span), elapsed);
+    estimate_learn(admission->estimate, admission->tag, own, charge, span.end);
     if (admission->reserved)
-        bucket_correct(meter, admission->expected, charge);
+        bucket_correct(meter, admission->advance, charge);
     else if (meter->budget->cores && meter->mode == SAMPLED)
         bucket_spend_credit(meter, charge * admission->launches, span.end);
     count_light_work(meter, span, charge);

@@ -18,7 +18,7 @@ struct estimate *estimate_of(struct estimates *estimates, uint64_t tag) {
         if (!PEEK(entry->tag))
             victim = entry;
     }
-    victim->mean = victim->peak = victim->count = 0;
+    victim->mean = victim->mean_charge = victim->peak = victim->count = 0;
     victim->tag = tag;
     return victim;
 }
@@ -32,15 +32,17 @@ static void add_to_mean(struct mean *mean, uint64_t taken) {
     mean->count++;
 }
 
-void estimate_learn(struct estimate *estimate, uint64_t tag, uint64_t taken, uint64_t now) {
+void estimate_learn(struct estimate *estimate, uint64_t tag, uint64_t taken, uint64_t charge, uint64_t now) {
     if (PEEK(estimate->tag) != tag)
         return;
     if (estimate->learned_tag != tag) {
         estimate->learned_tag = tag;
-        estimate->all = estimate->alone = (struct mean){0};
+        estimate->all = estimate->charges = estimate->alone = (struct mean){0};
     }
     add_to_mean(&estimate->all, taken);
     POKE(estimate->mean, estimate->all.sum / estimate->all.count);
+    add_to_mean(&estimate->charges, charge);
+    POKE(estimate->mean_charge, estimate->charges.sum / estimate->charges.count);
     POKE(estimate->count, PEEK(estimate->count) + 1);
     uint64_t peak = PEEK(estimate->peak);
     if (taken >= peak || now > estimate->peak_at + PEAK_HALF_LIFE) {

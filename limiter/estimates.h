@@ -13,11 +13,12 @@ struct mean {
 
 struct estimate {
     _Atomic uint64_t tag;
-    // For launches to read. peak is the longest of the last few seconds.
-    _Atomic uint64_t mean, peak, count;
+    // For launches to read. peak is the longest of the last few seconds, and
+    // mean_charge leaves out what other streams paid for.
+    _Atomic uint64_t mean, mean_charge, peak, count;
     // The rest belongs to whoever settles timings.
     uint64_t learned_tag, peak_at, alone_at, longest_alone;
-    struct mean all, alone;
+    struct mean all, charges, alone;
 };
 
 // A launch that no other process has been seen to disturb.
@@ -42,8 +43,8 @@ static inline uint64_t estimate_tag(const void *work, uint64_t shape) {
 // Returns the entry of a tag, which may displace another's. It takes no lock.
 struct estimate *estimate_of(struct estimates *estimates, uint64_t tag);
 
-// Adds what a launch took.
-void estimate_learn(struct estimate *estimate, uint64_t tag, uint64_t taken, uint64_t now);
+// Adds what a launch took, and was charged.
+void estimate_learn(struct estimate *estimate, uint64_t tag, uint64_t taken, uint64_t charge, uint64_t now);
 
 // Only short launches fit in a neighbour's short pauses. So one shows what is usual
 // only if a long one would have been undisturbed too. The second of these learns

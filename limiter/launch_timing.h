@@ -20,8 +20,9 @@ struct admission {
     // launches those two stand for.
     uint64_t load, expected;
     unsigned launches;
-    // The expected time was paid from the reservation. Otherwise it is spare time.
+    // It goes on the reservation, which has paid an advance. Otherwise it is spare time.
     bool reserved;
+    uint64_t advance;
 };
 
 struct timed_launch {

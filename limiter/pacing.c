@@ -85,12 +85,13 @@ static void weigh(struct admission *admission, uint64_t time, uint64_t queue, ui
 static uint64_t reserve(struct request *request) {
     struct meter *meter = request->meter;
     struct admission *admission = &request->admission;
-    uint64_t delay = turns_reserve(meter, admission->expected, request->now);
+    uint64_t advance = PEEK(admission->estimate->mean_charge), delay = turns_reserve(meter, advance, request->now);
     if (delay)
         return delay;
     bool capped = meter->budget->capped, at_cap = capped && !turns_overdue(meter, request->now);
     weigh(admission, capped ? PEEK(admission->estimate->peak) : admission->expected, RESERVED_QUEUE, at_cap ? QUEUE_DEPTH_AT_CAP : QUEUE_DEPTH);
     admission->reserved = true;
+    admission->advance = advance;
     return 0;
 }
 
@@ -151,7 +152,7 @@ void pacing_before(struct launch *launch, void *work, bool is_kernel, uint64_t s
     struct slot *own = meter->budget->lead->own;
     POKE(meter->launched_at, request.now);
     POKE(own->active_until, larger(PEEK(own->active_until), request.now + ACTIVITY_SPAN));
-    launch->advance = request.admission.reserved ? request.admission.expected : 0;
+    launch->advance = request.admission.advance;
     launch->timed = timing_open(&meter->timing, request.admission, stream, request.now);
 }
 

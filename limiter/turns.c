@@ -40,7 +40,7 @@ static uint64_t rest_delay(const struct meter *meter, uint64_t resting_since, ui
     return smaller(saturating_subtract(free_at, now), MS / 2);
 }
 
-uint64_t turns_reserve(struct meter *meter, uint64_t expected, uint64_t now) {
+uint64_t turns_reserve(struct meter *meter, uint64_t advance, uint64_t now) {
     uint64_t resting_since = PEEK(meter->resting_since), delay = resting_since ? rest_delay(meter, resting_since, now) : 0;
     if (delay)
         return delay;
@@ -48,7 +48,7 @@ uint64_t turns_reserve(struct meter *meter, uint64_t expected, uint64_t now) {
     if (resting_since || credit > PEEK(meter->turn_credit))
         POKE(meter->turn_credit, credit);
     bool gives_way = PEEK(meter->taken_until) == UINT64_MAX && PEEK(meter->turn_credit) - credit >= (int64_t)SHORTEST_TURN;
-    if (!gives_way && bucket_take(meter, expected, now)) {
+    if (!gives_way && bucket_take(meter, advance, now)) {
         POKE(meter->resting_since, 0);
         return 0;
     }

@@ -6,8 +6,8 @@
 
 #include "meter.h"
 
-// For a launch: returns how long to wait, or 0 if expected has been paid from the reservation.
-uint64_t turns_reserve(struct meter *meter, uint64_t expected, uint64_t now);
+// For a launch: returns how long to wait, or 0 if the advance has been paid from the reservation.
+uint64_t turns_reserve(struct meter *meter, uint64_t advance, uint64_t now);
 
 // Whether the share has so much credit that it is evidently not at its cores.
 bool turns_overdue(const struct meter *meter, uint64_t now);

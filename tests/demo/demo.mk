@@ -8,7 +8,7 @@ QUIETLY := $(MAKE) --silent --no-print-directory
 demo:
 	@$(PREFLIGHT) demo
 	@+$(QUIETLY) demo-preview
-	@echo; echo "Building Kerf and Kubernetes. The first time, this takes about 6 minutes on two cores."
+	@echo; echo "Building Kerf and Kubernetes. The first time, this takes about 8 minutes on two cores."
 	@+$(QUIETLY) bin/demo
 	@bin/demo $(if $(filter-out 0,$(KEEP)),keep,run) -steps "$$STEPS"
 

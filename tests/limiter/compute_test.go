@@ -77,7 +77,7 @@ func TestComputeCapAlone(t *testing.T) {
 	for _, work := range []string{
 		"kernel=5", "kernel=100 way=ptsz", "kernel=1000 way=ex", "kernel=8000 way=cooperative", "kernel=50000",
 		"kernel=5 sync=1", "kernel=3000 sync=1", "kernel=50000 sync=1", "kernel=100 rest=100", "kernel=2000 way=graph",
-		"kernel=20 way=streams", "kernel=5000 way=streams", "kernel=5000 way=streams blocks=132", "kernel=300 way=chained",
+		"kernel=20 way=streams", "kernel=2000 way=streams", "kernel=5000 way=streams", "kernel=5000 way=streams blocks=132", "kernel=300 way=chained",
 		"kernel=20x127,6000 shapes=100000", "kernel=30000 shapes=100000", "kernel=100,3000 shapes=301",
 		"kernel=500 way=capture", "kernel=2000 release=1", "kernel=1000 CUDA_LAUNCH_BLOCKING=1", "kernel=20x127,6000 CUDA_LAUNCH_BLOCKING=1",
 	} {
@@ -150,7 +150,7 @@ func randomWork(random *rand.Rand) string {
 	return fmt.Sprintf("kernel=%s seed=%d%s", strings.Join(runs, ","), random.IntN(2)*random.IntN(1000), ways[random.IntN(len(ways))])
 }
 
-// Beside a neighbour, the bounds are those for the worst of hundreds of cases.
+// Beside a neighbour about one case in a hundred is outside these bounds; docs/limiter.md has the figures.
 func TestComputeCapOnRandomWork(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range *randomCases {
@@ -263,8 +263,10 @@ func TestComputeWorkThatWaitsOnItsPeersNeverDeadlocks(t *testing.T) {
 func TestComputeTheVirtualClockRepeatsARunExactly(t *testing.T) {
 	tenants := []string{"cap=30 kernel=20x127,6000 seed=3", "burst=40 kernel=700 sync=2"}
 	first, second := ideal.burn(t, tenants...), ideal.burn(t, tenants...)
+	// A process ends in real time, so this stops short of that.
+	from, to := first[0].start, first[0].start+900*time.Millisecond
 	for i := range tenants {
-		if a, b := first[i].percent(first[i].start, first[i].end), second[i].percent(second[i].start, second[i].end); a != b || a == 0 {
+		if a, b := first[i].percent(from, to), second[i].percent(from, to); a != b || a == 0 {
 			t.Errorf("%s got %v%%, and then %v%%", tenants[i], a, b)
 		}
 	}

@@ -7,6 +7,7 @@
 //   allocate   an allocation and its release
 #include <err.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../driver/clock.h"
@@ -57,9 +58,13 @@ static int allocate_and_free(void) {
     return cuda.cuMemAlloc_v2(&pointer, 4096) ?: cuda.cuMemFree_v2(pointer);
 }
 
-// The mean of the fastest round: the others were interrupted.
+static int compare(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+// The mean of the median round. In the fastest, the neighbours may not have met yet.
 static double measure(int (*call)(void), int batch) {
-    double best = 1e18;
+    double means[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         uint64_t start = clock_now(), taken, count = 0;
         do {
@@ -67,10 +72,10 @@ static double measure(int (*call)(void), int batch) {
                 if (call())
                     errx(1, "a call failed");
         } while ((taken = clock_now() - start) < ROUND_TIME);
-        double mean = (double)taken / (double)count;
-        best = mean < best ? mean : best;
+        means[round] = (double)taken / (double)count;
     }
-    return best;
+    qsort(means, ROUNDS, sizeof *means, compare);
+    return means[ROUNDS / 2];
 }
 
 static int start(void) {
