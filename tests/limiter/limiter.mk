@@ -48,8 +48,8 @@ driver-versioned driver-without-init:
 sanitize:
 	$(MAKE) -s c-parts C_BIN=bin/asan CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 	$(MAKE) -s c-parts C_BIN=bin/tsan CFLAGS='-O1 -g -fsanitize=thread'
-	KERF_TEST_BUILD=asan go test -count=1 -short ./tests/limiter
-	KERF_TEST_BUILD=tsan go test -count=1 -short ./tests/limiter
+	KERF_TEST_BUILD=asan go test -count=1 ./tests/limiter
+	KERF_TEST_BUILD=tsan go test -count=1 ./tests/limiter
 
 FUZZ_RUNS ?= 2000000
 fuzz:

@@ -13,7 +13,7 @@ typedef struct {
     char bus_id[32];
 } pci_info;
 
-const struct sim_machine *machine;
+const struct sim_machine *_Atomic machine;
 
 static int copy_text(char *target, unsigned size, const char *text) {
     return (unsigned)snprintf(target, size, "%s", text) < size ? SUCCESS : INSUFFICIENT_SIZE;

@@ -9,7 +9,7 @@ enum { TIMEOUT = 10, GPU_IS_LOST = 15, OPERATING_SYSTEM = 17 };
 typedef const struct sim_gpu *device_t;
 
 // NULL until nvmlInit.
-extern const struct sim_machine *machine;
+extern const struct sim_machine *_Atomic machine;
 
 // With no device, a fault of the whole driver.
 bool has_fault(device_t device, const char *name);
