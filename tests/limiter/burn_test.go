@@ -34,6 +34,7 @@ func (m machine) burn(tenants ...string) []usage {
 }
 
 // burnVirtually does so on the virtual clock, where each call that queues work takes callTime.
+// "library=PATH" gives a tenant another limiter.
 func (m machine) burnVirtually(callTime time.Duration, tenants ...string) []usage {
 	m.Helper()
 	if m.build != "" {
@@ -41,8 +42,12 @@ func (m machine) burnVirtually(callTime time.Duration, tenants ...string) []usag
 	}
 	clock := filepath.Join(m.TempDir(), "clock")
 	return m.burnWith(tenants, func(index int) []string {
+		library := m.built("libkerf.so")
+		if _, other, found := strings.Cut(tenants[index], "library="); found {
+			library = strings.Fields(other)[0]
+		}
 		return []string{
-			"LD_PRELOAD=" + m.built("libkerf.so") + " " + m.built("simgpu/libvirtualclock.so"),
+			"LD_PRELOAD=" + library + " " + m.built("simgpu/libvirtualclock.so"),
 			fmt.Sprintf("VIRTUAL_CLOCK=%d %d %d %s", index, len(tenants), callTime, clock),
 		}
 	})

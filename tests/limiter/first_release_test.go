@@ -1,9 +1,11 @@
 package limiter_test
 
 import (
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/kerf-gpu/kerf/tests/checkout"
@@ -67,4 +69,23 @@ func TestItWorksBesideTheFirstRelease(t *testing.T) {
 		m.start("linked", oneGi).expect("device=1 memory", "nvml-used=100 ")
 		victim.expect("device=1 memory", "nvml-used=200 ")
 	})
+}
+
+func TestComputeSharesHoldBesideTheFirstRelease(t *testing.T) {
+	old := " library=" + strings.TrimPrefix(buildFirstRelease(t), "LD_PRELOAD=")
+	for _, pair := range [][2]tenant{
+		{capOf(30, "kernel=1000"), capOf(50, "kernel=5000"+old)},
+		{capOf(30, "kernel=20x127,6000"), {"kernel=1000" + old, 0}},
+		{{"kernel=1000", 0}, capOf(30, "kernel=1000"+old)},
+		{{"burst=30 kernel=1000", 30}, {"burst=70 kernel=1000" + old, 70}},
+		{{"burst=70 kernel=1000", 70}, {"burst=30 kernel=1000" + old, 30}},
+	} {
+		usages := ideal.burn(t, pair[0].description+" wake=100 seconds=6", pair[1].description+" wake=100 seconds=6")
+		for i, each := range pair {
+			got := usages[i].furthest(each.percent, usages)
+			if t.Logf("[%s] %.1f%%", each.description, got); each.percent > 0 && !(math.Abs(got-each.percent) <= 3) {
+				t.Fail()
+			}
+		}
+	}
 }
