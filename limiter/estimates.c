@@ -18,7 +18,7 @@ struct estimate *estimate_of(struct estimates *estimates, uint64_t tag) {
         if (!PEEK(entry->tag))
             victim = entry;
     }
-    victim->mean = victim->mean_charge = victim->peak = victim->count = 0;
+    victim->mean = victim->mean_charge = victim->shortest = victim->peak = victim->count = 0;
     victim->tag = tag;
     return victim;
 }
@@ -43,6 +43,8 @@ void estimate_learn(struct estimate *estimate, uint64_t tag, uint64_t taken, uin
     POKE(estimate->mean, estimate->all.sum / estimate->all.count);
     add_to_mean(&estimate->charges, charge);
     POKE(estimate->mean_charge, estimate->charges.sum / estimate->charges.count);
+    uint64_t shortest = PEEK(estimate->shortest);
+    POKE(estimate->shortest, PEEK(estimate->count) ? smaller(taken, shortest + shortest / 256 + 1) : taken);
     POKE(estimate->count, PEEK(estimate->count) + 1);
     uint64_t peak = PEEK(estimate->peak);
     if (taken >= peak || now > estimate->peak_at + PEAK_HALF_LIFE) {

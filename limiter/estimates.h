@@ -15,7 +15,7 @@ struct estimate {
     _Atomic uint64_t tag;
     // For launches to read. peak is the longest of the last few seconds, and
     // mean_charge leaves out what other streams paid for.
-    _Atomic uint64_t mean, mean_charge, peak, count;
+    _Atomic uint64_t mean, mean_charge, shortest, peak, count;
     // The rest belongs to whoever settles timings.
     uint64_t learned_tag, peak_at, alone_at, longest_alone;
     struct mean all, charges, alone;

@@ -34,7 +34,7 @@ struct meter {
     _Atomic bool slices_suffice;
 
     // Launches tell each other and the monitor.
-    _Atomic uint64_t launched_at, waiting_until, woke_late_at;
+    _Atomic uint64_t launched_at, waiting_until, queue_full_at, woke_late_at;
     // When the share ran out of credit, or 0 once its next turn has begun.
     _Atomic uint64_t resting_since;
     // The most credit that it has had in this turn.

@@ -52,8 +52,10 @@ static uint64_t stream_delay(const struct meter *meter, const struct stream_queu
     uint64_t load = queue->load - first->load * done / (first->expected + 1), room = FULL_QUEUE / running_streams;
     if (load < room || running > smaller(first->expected + LONGEST_WAIT, PEEK(meter->longest_debt)))
         return 0;
-    // A part of the time that the queue should last, and longer the more it is overdue.
+    // A part of the least time that the queue can last, and longer the more it is overdue.
     uint64_t draining = part_of(queue->expected - done, load - room / 2, 2 * load);
+    if (first->estimate)
+        draining = smaller(draining, part_of(draining, PEEK(first->estimate->shortest), PEEK(first->estimate->mean)));
     return clamp(larger(draining, saturating_subtract(now, queue->front_at) / 16), 1, 2 * MS);
 }
 
@@ -126,6 +128,8 @@ static void wait_for(struct request *request, uint64_t delay) {
     POKE(meter->waiting_until, request->now + delay + MS);
     if (request->throttled)
         meter->budget->lead->gpu->throttled += delay;
+    else if (PEEK(request->admission.estimate->peak) > SLICE / 2)
+        POKE(meter->queue_full_at, request->now + delay);
     uint64_t due = request->now + delay;
     int saved_errno = errno;
     do {

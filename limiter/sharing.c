@@ -10,7 +10,8 @@
 // A launch or an end this recent suggests more work, though none is seen on the GPU.
 #define RECENT (3 * MS)
 
-// A process with about two slices of work queued is backlogged.
+// A process with about two slices of work queued is backlogged, as is one whose
+// queue is full of kernels that may last a slice.
 #define BACKLOG (4 * MS)
 
 // Short of the horizon, because a reader takes the time before it reads.
@@ -138,7 +139,8 @@ static void publish(struct meter *meter, uint64_t interval, uint64_t now) {
     uint64_t until = now + smaller(backlog.left + ACTIVITY_SPAN, LONGEST_SPAN);
     uint64_t worked_at = larger(meter->launched_at, meter->ended_at);
     bool wants = backlog.running || meter->waiting_until > now || worked_at + RECENT > now;
-    if (backlog.left < BACKLOG && backlog.oldest + 2 * BACKLOG > now)
+    bool queue_full = backlog.running && meter->queue_full_at + MS > now;
+    if (!queue_full && backlog.left < BACKLOG && backlog.oldest + 2 * BACKLOG > now)
         meter->backlogged_since = 0;
     else if (!meter->backlogged_since)
         meter->backlogged_since = now;

@@ -125,6 +125,13 @@ func TestComputeCapWithNeighbours(t *testing.T) {
 	}
 }
 
+// These leave no slack, so every gap between two turns is somebody's loss.
+func TestComputeCapsThatFillTheGPU(t *testing.T) {
+	for _, work := range []string{"kernel=20x127,6000", "kernel=1000", "kernel=20000", "kernel=30x300,4000x32 sync=332"} {
+		ideal.expect(t, 2, capOf(30, work), capOf(70, work))
+	}
+}
+
 // The light one is never held, so the two always overlap, and few timings are undisturbed.
 func TestComputeCapBesideALightShare(t *testing.T) {
 	for _, light := range []string{"kernel=10 rest=50", "kernel=300 sync=1 rest=2000", "kernel=2500 sync=1 rest=15000"} {
